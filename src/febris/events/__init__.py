@@ -1,12 +1,5 @@
 """The one table that every source is translated into."""
 
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from febris.lazy import lazy_names
-
-if TYPE_CHECKING:
-    from febris.events.checking.in_memory import checked_events
-
-__all__ = ["checked_events"]
-
-__getattr__ = lazy_names(__name__, {"checking.in_memory": __all__})
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -5,7 +5,8 @@ Each concept is a function of one patient's record, so that training and advice 
 
 from typing import TYPE_CHECKING
 
-from febris.lazy import lazy_names
+import lazy_loader
+
 from febris.sepsis.patient.courses import antibiotic_courses
 from febris.sepsis.patient.history import current_stay
 from febris.sepsis.patient.kidney import kidney_injury
@@ -33,9 +34,9 @@ __all__ = [
 ]
 
 # Advice without a model needs none of these.
-__getattr__ = lazy_names(
+__getattr__, _, _ = lazy_loader.attach(
     __name__,
-    {
+    submod_attrs={
         "eligibility": ["stay_timelines"],
         "folder": ["Cohort", "SepsisStay"],
         "hourly_grid": ["timeline_at", "timeline_of"],
