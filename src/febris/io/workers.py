@@ -86,30 +86,26 @@ def _helpers(job: Callable[[Any], Any], count: int) -> Iterator[Callable[[Any], 
     """Gives the function that submits a shard. However the block ends, the helpers end with it."""
     own = threading.local()
 
-    def exchange(message: bytes) -> Any:
-        own.helper.stdin.write(message)
-        own.helper.stdin.flush()
-        return pickle.load(own.helper.stdout)
-
     def connect() -> None:
-        own.helper = idle.pop()
+        own.exchange = idle.pop()
         with suppress(Exception):  # Its shards will then fail, and be done here.
-            exchange(pickled_job)
+            own.exchange(pickled_job)
 
     with ExitStack() as stack:
         try:
             pickled_job = pickle.dumps(job)
-            idle = [stack.enter_context(_started_helper()) for _ in range(count)]
+            idle = [stack.enter_context(helper_process()) for _ in range(count)]
         except (pickle.PicklingError, AttributeError, TypeError, OSError):
             yield lambda _: Future()  # Nobody begins it.
             return
         threads = ThreadPoolExecutor(count, initializer=connect)
         stack.callback(threads.shutdown, wait=False, cancel_futures=True)
-        yield lambda shard: threads.submit(lambda: exchange(pickle.dumps(shard, protocol=5)))
+        yield lambda shard: threads.submit(lambda: own.exchange(pickle.dumps(shard, protocol=5)))
 
 
 @contextmanager
-def _started_helper() -> Iterator[subprocess.Popen[bytes]]:
+def helper_process() -> Iterator[Callable[[bytes], Any]]:
+    """Gives the function that sends it a pickle and waits: first the job, and then each shard."""
     helper = subprocess.Popen(
         [sys.executable, "-P", "-m", __name__],
         stdin=subprocess.PIPE,
@@ -118,8 +114,15 @@ def _started_helper() -> Iterator[subprocess.Popen[bytes]]:
         start_new_session=True,  # Ctrl+C is for this process, which then ends the helpers.
         pipesize=_PIPE_BYTES,
     )
+
+    def exchange(message: bytes) -> Any:
+        assert helper.stdin and helper.stdout
+        helper.stdin.write(message)
+        helper.stdin.flush()
+        return pickle.load(helper.stdout)
+
     try:
-        yield helper
+        yield exchange
     finally:
         helper.kill()
         with suppress(BrokenPipeError):  # Closing its input flushes it.
