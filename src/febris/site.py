@@ -6,12 +6,12 @@ the site's file, `[[thresholds]]` adds a row to `thresholds.csv`, or changes the
 
 import csv
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 from febris.errors import InputError
 from febris.io.table_workbook import REMOVE, WORKBOOK_SUFFIXES, read_edits
@@ -20,6 +20,7 @@ from febris.io.typed import needed_columns, parsed
 
 Row = dict[str, str]
 T = TypeVar("T")
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 # In a pattern whose escapes and classes are blanked out. Python's search backtracks over these.
 _REPEAT = re.compile(r"[*+]|\{\d*,\}|\{\d*,?\d{3,}\}")
@@ -40,6 +41,11 @@ def _shipped(table: str) -> tuple[Row, ...]:
         return tuple(csv.DictReader(file))
 
 
+def _cached(method: Method) -> Method:
+    """Equal sites share one result, so a caller must not change it."""
+    return cast(Method, lru_cache(maxsize=1024)(method))
+
+
 @dataclass(frozen=True)
 class Site:
     """A site's changes. `Site()` has none. It is hashable, so parsed tables can be cached by it."""
@@ -49,7 +55,10 @@ class Site:
 
     def __hash__(self) -> int:
         """Quick, however long its dictionary."""
-        return hash((len(self.changes), self.changes[-1:]))
+        return len(self.changes)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (self.changes, self.origin)
 
     @classmethod
     def load(cls, path: str | Path | None) -> Self:
@@ -116,6 +125,7 @@ class Site:
         if row[key] not in (one[key] for one in _shipped(table)):
             raise InputError(f"{self.origin}: [[{table}]] has no row {row[key]!r} to remove.")
 
+    @_cached
     def overlaid(self, other: "Site") -> Self:
         """This site with another's changes laid over its own."""
         if not other.changes:
@@ -150,6 +160,7 @@ class Site:
                 rows.append(dict.fromkeys(shipped[0], "") | change)
         return rows
 
+    @_cached
     def table(self, table: str, kind: type[T]) -> list[T]:
         """A table's rows as dataclasses. A wrong cell is refused, naming its row."""
         rows, shipped = self.rows(table), _shipped(table)
@@ -168,6 +179,7 @@ class Site:
                 )
         return table_rows
 
+    @_cached
     def settings(self, table: str, kind: type[T]) -> T:
         """A table of `name` and `value` as one dataclass, with a field for each name."""
         values = {row["name"]: row["value"] for row in self.rows(table)}
@@ -188,3 +200,9 @@ def _cell(value: Any) -> str:
 
 
 SHIPPED = Site()
+
+
+@lru_cache(maxsize=16)
+def _unpickled(*fields: Any) -> Site:
+    """A worker keeps one object for each site, since a cache finds the same object soonest."""
+    return SHIPPED if (site := Site(*fields)) == SHIPPED else site

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime, tzinfo
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import chain, pairwise
 from typing import Any, NamedTuple, Self
 
@@ -220,13 +220,7 @@ class RecordShard:
 
 
 def _received_shard(stream: pa.Buffer, site: Site, timezone: str | None) -> RecordShard:
-    return RecordShard(pa.ipc.open_stream(stream).read_all(), _first_equal(site), timezone)
-
-
-@lru_cache(maxsize=16)
-def _first_equal(site: Site) -> Site:
-    """Tables are cached by site, and found much sooner by the very same object."""
-    return SHIPPED if site == SHIPPED else site
+    return RecordShard(pa.ipc.open_stream(stream).read_all(), site, timezone)
 
 
 def records(

@@ -6,22 +6,12 @@ and raises `Unwanted`. Pydantic would do the same, and add a tenth of a second t
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import MISSING, fields
 from enum import Enum
 from functools import cache
 from types import NoneType, UnionType
-from typing import (
-    Annotated,
-    Any,
-    Literal,
-    TypeVar,
-    Union,
-    cast,
-    get_args,
-    get_origin,
-    get_type_hints,
-)
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import msgspec
 
@@ -34,16 +24,29 @@ class Unwanted(ValueError):
     """Its text completes the sentence "... and must be"."""
 
 
-def _whole_words(pattern: str, _site: object) -> re.Pattern[str]:
+def compiled(pattern: str, flags: int = 0) -> re.Pattern[str]:
     try:
-        return re.compile(rf"\b(?:{pattern})\b", re.IGNORECASE)
+        return re.compile(pattern, flags)
     except re.error as error:
         raise Unwanted(f"a regular expression ({error})") from error
 
 
+def among(names: Callable[[Any], Container[str]], wanted: str) -> Callable[[str, Any], str]:
+    """For `Annotated`: the cell must be one of `names(site)`."""
+
+    def checked(cell: str, site: Any) -> str:
+        if cell not in names(site):
+            raise Unwanted(wanted)
+        return cell
+
+    return checked
+
+
 Amount = Annotated[float, msgspec.Meta(ge=0)]
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
-Words = Annotated[re.Pattern[str], _whole_words]  # a pattern that finds whole words
+Pattern = Annotated[re.Pattern[str], lambda cell, _: compiled(cell)]
+# A pattern that finds whole words.
+Words = Annotated[re.Pattern[str], lambda cell, _: compiled(rf"\b(?:{cell})\b", re.IGNORECASE)]
 
 
 def listed(cell: str) -> tuple[str, ...]:
@@ -53,7 +56,7 @@ def listed(cell: str) -> tuple[str, ...]:
 def parsed(kind: type[T], cells: Mapping[str, Any], place: str, site: object = None) -> T:
     """A dataclass from a row. An empty cell takes its field's default; `class_` reads `class`."""
     values = {}
-    for name, (annotation, is_needed) in _annotations(cast(Any, kind)).items():
+    for name, (annotation, is_needed) in _annotations(kind).items():
         column = name.removesuffix("_")
         cell = cells.get(column, "")
         if cell != "" or is_needed:
@@ -61,10 +64,9 @@ def parsed(kind: type[T], cells: Mapping[str, Any], place: str, site: object = N
     return kind(**values)
 
 
-def needed_columns(kind: type[Any]) -> list[str]:
+def needed_columns(kind: type) -> list[str]:
     """Those whose field has no default."""
-    needed = (name for name, (_, is_needed) in _annotations(cast(Any, kind)).items() if is_needed)
-    return [name.removesuffix("_") for name in needed]
+    return [name.removesuffix("_") for name, (_, needed) in _annotations(kind).items() if needed]
 
 
 def check_fields(instance: Any, *names: str) -> None:
@@ -79,13 +81,8 @@ def check_fields(instance: Any, *names: str) -> None:
 def _annotations(kind: Any) -> dict[str, tuple[Any, bool]]:
     """Each field's annotation, and whether it lacks a default."""
     hints = get_type_hints(kind, include_extras=True)
-    return {
-        field.name: (
-            hints[field.name],
-            field.default is MISSING and field.default_factory is MISSING,
-        )
-        for field in fields(kind)
-    }
+    needed = [f.name for f in fields(kind) if f.default is MISSING and f.default_factory is MISSING]
+    return {field.name: (hints[field.name], field.name in needed) for field in fields(kind)}
 
 
 def _checked(value: Any, annotation: Any, place: str, site: object) -> Any:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Annotated
 
-from febris.io.typed import Unwanted
+from febris.io.typed import compiled
 from febris.site import SHIPPED, Site
 
 _FULL_WIDTH = {0xFEE0 + plain: plain for plain in range(ord("!"), ord("~") + 1)}
@@ -19,15 +19,8 @@ _REASON = re.compile(
 )
 
 
-def _checked(pattern: str, site: Site) -> str:
-    try:
-        return re.compile(pattern).pattern if site.changes else pattern
-    except re.error as error:
-        raise Unwanted(f"a regular expression ({error})") from error
-
-
 # Compiling every shipped pattern at once would cost each command 20 ms, so these stay text.
-PatternText = Annotated[str, _checked]
+PatternText = Annotated[str, lambda cell, site: compiled(cell).pattern if site.changes else cell]
 
 
 @dataclass(frozen=True)

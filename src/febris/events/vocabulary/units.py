@@ -63,15 +63,10 @@ def _folded(unit: str) -> str:
 
 
 @lru_cache
-def _units(site: Site) -> list[OtherUnit]:
-    return site.table("units", OtherUnit)
-
-
-@lru_cache
 def _conversions(variable: Variable, site: Site) -> Mapping[str, tuple[str, Conversion]]:
     return {_folded(variable.unit): (variable.unit, SAME)} | {
         _folded(spelling): (spelling, Conversion(row.factor, row.offset, row.needs))
-        for row in _units(site)
+        for row in site.table("units", OtherUnit)
         if row.unit == variable.unit and (variable.code in row.codes or not row.codes)
         for spelling in row.spellings
     }

@@ -9,9 +9,9 @@ from febris.events.schema import Kind
 from febris.events.vocabulary.drugs import antibiotic_code, medication_code
 from febris.events.vocabulary.lookup import find_code
 from febris.events.vocabulary.text_values import route_in_name
+from febris.io.typed import Pattern
 from febris.site import Site
 from febris.sources.loinc_names import analyte_named
-from febris.sources.relational.patterns import Pattern
 
 _DRUG_SYSTEMS = re.compile(r"(?i)(rxnorm( extension)?|ndc|atc)/")
 

@@ -1,23 +1,11 @@
 """The words by which every source tells a vasopressor, an ICU, or a row that is not a dose."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Annotated
 
-from febris.io.typed import Unwanted
+from febris.io.typed import Pattern
 from febris.site import Site
-
-
-def _compiled(pattern: str, _site: object) -> re.Pattern[str]:
-    try:
-        return re.compile(pattern)
-    except re.error as error:
-        raise Unwanted(f"a regular expression ({error})") from error
-
-
-Pattern = Annotated[re.Pattern[str], _compiled]
 
 
 @dataclass(frozen=True)
