@@ -15,7 +15,7 @@ from febris.events.schema import EVENT_SCHEMA
 from febris.io import text_files
 from febris.io.database import connect, literal
 from febris.sources import load_events
-from febris.sources.table_files import expose
+from febris.sources.relational.declared import DeclaredTable, expose
 
 CLEAN = f"""{HEADER}
 007,,sex,,male,,,
@@ -193,13 +193,13 @@ def test_a_databases_table_is_found_in_any_form(tmp_path, name):
     path = tmp_path / name
     path.parent.mkdir(exist_ok=True)
     duckdb.execute(f"COPY (SELECT '007' AS \"ID\", 2.4::FLOAT AS value) TO {literal(path)}")
-    columns = {"id": "VARCHAR", "value": "DOUBLE", "flag": "INTEGER"}
+    columns, flag = {"id": "VARCHAR", "value": "DOUBLE"}, {"flag": "INTEGER"}
     with connect() as connection:
-        assert not expose(connection, tmp_path, "drugs", columns=columns)
-        assert expose(connection, tmp_path, "labs", columns=columns, optional=["flag"])
-        assert connection.sql("FROM labs").fetchall() == [("007", 2.4, None)]
+        tables = {"drugs": DeclaredTable(columns), "labs": DeclaredTable(columns, optional=flag)}
+        assert expose(connection, tmp_path, tables) == {"labs"}
+        assert connection.sql("FROM raw_labs").fetchall() == [("007", 2.4, None)]
         with pytest.raises(InputError, match="has no column flag"):
-            expose(connection, tmp_path, "labs", columns=columns)
+            expose(connection, tmp_path, {"labs": DeclaredTable(columns | flag)})
 
 
 def test_a_lone_greek_letter_leaves_a_file_in_utf_8(tmp_path):

@@ -23,8 +23,7 @@ from febris.events.unread import UNKNOWN_UNIT, UNUSABLE
 from febris.io.database import Connection, connect, define, literal, one_of
 from febris.site import SHIPPED, Site
 from febris.sources.outcome import Reading, cannot_read
-from febris.sources.spreadsheet_marks import first_lines
-from febris.sources.table_files import Records, find_table, name_of, path_of, unzipped
+from febris.sources.table_files import Records, find_table, first_lines, name_of, path_of, unzipped
 from febris.sources.translation import Translation
 from febris.sources.usual_delay import with_usual_delay
 

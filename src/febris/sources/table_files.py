@@ -1,25 +1,21 @@
 """The tables of a database that was downloaded or exported as files."""
 
+import gzip
 import re
 import shutil
 import zipfile
 import zlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any, Protocol
 
 from febris.errors import InputError
-from febris.events.checking.cells import BLANKS
-from febris.io.database import Connection, column_types, identifier, literal, scratch_file, select
-from febris.io.database import one_of as is_among
-from febris.sources.spreadsheet_marks import (
-    SpreadsheetMarks,
-    dates_in,
-    define_local_time,
-    first_lines,
-)
+from febris.io.database import Connection, literal, scratch_file
+from febris.io.text_files import is_gzipped
 
+_HEAD_BYTES = 64_000
 _SUFFIXES = (".parquet", "", ".csv", ".csv.gz")  # the quickest to read first
 
 
@@ -91,86 +87,13 @@ def file_list(files: Collection[Path]) -> str:
     return f"[{', '.join(map(literal, names))}]"
 
 
-def expose(
-    connection: Connection,
-    folder: Path,
-    name: str,
-    view: str | None = None,
-    *,
-    columns: Mapping[str, str],
-    optional: Collection[str] = (),
-    one_of: Collection[str] = (),
-    csv_options: Mapping[str, str] | None = None,
-    local_dates: set[str] | None = None,
-) -> bool:
-    """Make a view of a table's `columns`, given as name and SQL type. False if there is no table.
-
-    An `optional` column that the table lacks is NULL, but `one_of` them must be there.
-    `csv_options` are `read_csv`'s, as SQL. Dates that start with a day or a month are added to
-    `local_dates`, so that all tables together can show which it is.
-    """
-    path = find_table(folder, name)
-    if path is None:
-        return False
-    files, marks = parts(path), SpreadsheetMarks()
-    if files[0].name.lower().endswith(".parquet"):
-        scan = f"read_parquet({file_list(files)}, union_by_name = true)"
-    else:
-        scan, marks = _csv_scan(connection, files, columns, csv_options or {})
-    found = column_types(connection, scan)
-    missing = [column for column in columns if column not in found and column not in optional]
-    if one_of and found.keys().isdisjoint(one_of):
-        missing.append(" or ".join(one_of))
-    if missing:
-        raise InputError(f"{path} has no column {', '.join(missing)}. Export the table whole.")
-    if marks.has_local_dates and local_dates is not None:
-        times = [c for c, wanted in columns.items() if wanted == "TIMESTAMP" and c in found]
-        local_dates |= dates_in(connection, scan, times, path)
-        define_local_time(connection, "mdy")
-    cells = {identifier(c): _cast(c, found.get(c), wanted, marks) for c, wanted in columns.items()}
-    connection.execute(
-        f"CREATE OR REPLACE TEMP VIEW {identifier(view or name)} AS {select(cells, scan)}"
-    )
-    return True
-
-
-def _cast(column: str, stored: str | None, wanted: str, marks: SpreadsheetMarks) -> str:
-    if stored is None:
-        return f"NULL::{wanted}"
-    if stored == "FLOAT":
-        # By way of text, a 32-bit 2.4 stays 2.4 and does not pass a threshold as 2.4000001.
-        return f"{identifier(column)}::VARCHAR::{wanted}"
-    cell = marks.undone(identifier(column), wanted) or identifier(column)
-    if (stored, wanted) != ("VARCHAR", "DOUBLE"):
-        return f"{cell}::{wanted}"
-    # A cell that is no number is past every plausible range, so that its patient's answer names it.
-    is_filled = f"NOT {is_among(f'lower(trim({cell}))', BLANKS)}"
-    return f"coalesce(TRY_CAST({cell} AS DOUBLE), CASE WHEN {is_filled} THEN 'inf'::DOUBLE END)"
-
-
-def _csv_scan(
-    connection: Connection, files: list[Path], types: Mapping[str, str], options: Mapping[str, str]
-) -> tuple[str, SpreadsheetMarks]:
-    """Detection stays on, as without it DuckDB takes any file for small when it orders joins."""
-    # DuckDB would guess the quotation mark from the first rows, which often have none.
-    dialect = {"header": "true", "quote": "'\"'", "escape": options.get("quote", "'\"'"), **options}
-    above, lines = first_lines(files[0], types)
-    if above:
-        dialect["skip"] = str(above)
-    sniffing = _named(
-        dialect | dict.fromkeys(("auto_detect", "all_varchar", "ignore_errors"), "true")
-    )
-    first = file_list(files[:1])[1:-1]
-    [(separator, found)] = connection.sql(
-        f"SELECT Delimiter, Columns FROM sniff_csv({first}, {sniffing})"
-    ).fetchall()
-    names = [column["name"] for column in found]
-    marks = SpreadsheetMarks.of(files[0], lines, separator, types)
-    stored = {name: marks.stored_type(types.get(name.lower(), "VARCHAR")) for name in names}
-    stated = ", ".join(f"{literal(name)}: {literal(kind)}" for name, kind in stored.items())
-    settings = {"delim": literal(separator), "columns": f"{{{stated}}}"}
-    return f"read_csv({file_list(files)}, {_named(settings | dialect)})", marks
-
-
-def _named(arguments: Mapping[str, str]) -> str:
-    return ", ".join(f"{name} = {value}" for name, value in arguments.items())
+def first_lines(file: Path, columns: Collection[str]) -> tuple[int, list[str]]:
+    """How many lines, such as a title, stand above the header, and the first lines from it on."""
+    lines: list[str] = []
+    opened = gzip.open if is_gzipped(file) else open
+    # DuckDB says what is wrong with a file that is damaged.
+    with suppress(OSError, EOFError, zlib.error), opened(file, "rb") as stream:
+        lines = [line.decode("utf-8-sig", "replace") for line in stream.readlines(_HEAD_BYTES)]
+    words = (re.findall(r"\w+", line.lower()) for line in lines)
+    above = next((n for n, names in enumerate(words) if any(w in columns for w in names)), 0)
+    return above, lines[above:]

@@ -12,7 +12,8 @@ from febris.events.schema import Kind
 from febris.io.database import Connection, connect
 from febris.sources import omop
 from febris.sources.relational import Workbench
-from febris.sources.table_files import expose, find_table
+from febris.sources.relational.declared import DeclaredTable, expose
+from febris.sources.table_files import find_table
 from febris.sources.translation import Translation
 
 _LEGACY_TABLES = ("numericitems", "drugitems", "listitems")
@@ -76,8 +77,8 @@ def _is_omop_release(path: Path) -> bool:
     # If a table is damaged, reading it as plain OMOP will say so.
     with connect() as connection, suppress(duckdb.Error):
         for table, (column, pattern) in _SIGNATURES.items():
-            if expose(connection, path, table, columns={column: "VARCHAR"}, optional=[column]):
-                texts = connection.sql(f"FROM {table} LIMIT 1000").fetchall()
+            if expose(connection, path, {table: DeclaredTable({}, optional={column: "VARCHAR"})}):
+                texts = connection.sql(f"FROM raw_{table} LIMIT 1000").fetchall()
                 if fits := [bool(re.search(pattern, text)) for (text,) in texts if text]:
                     return all(fits)
     return False

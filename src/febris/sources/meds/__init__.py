@@ -1,30 +1,45 @@
 """The Medical Event Data Standard: MIMIC-IV's codes, standard vocabularies, or febris's own."""
 
-from dataclasses import replace
+import re
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 from febris.events.options import ReadOptions
 from febris.events.schema import Kind
-from febris.events.vocabulary.drugs import antibiotic_code
+from febris.events.vocabulary.drugs import antibiotic_code, medication_code
+from febris.events.vocabulary.lookup import find_code
+from febris.events.vocabulary.text_values import route_in_name
 from febris.io.database import Connection
+from febris.io.typed import Pattern
+from febris.site import Site
 from febris.sources import mimic_iv
-from febris.sources.meds.code_reader import CodeReader
+from febris.sources.loinc_names import analyte_named
 from febris.sources.meds.writing import FOLDER
 from febris.sources.relational import Workbench
 from febris.sources.table_files import parts
 from febris.sources.translation import Translation
 
-_MIMIC_VIEWS = (
-    "labevents",
-    "chartevents",
-    "outputevents",
-    "inputevents",
-    "procedureevents",
-    "prescriptions",
-    "emar",
-    "d_items",
-)
+_MIMIC_EVENTS = ("labevents", "chartevents", "outputevents", "inputevents", "procedureevents")
+_MIMIC_VIEWS = (*_MIMIC_EVENTS, "prescriptions", "emar", "d_items")
+_DRUG_SYSTEMS = re.compile(r"(?i)(rxnorm( extension)?|ndc|atc)/")
 _NO_CULTURES = "There are no cultures, so antibiotics alone make a suspected infection."
+
+
+class MedsMeaning(NamedTuple):
+    code: str
+    kind: Kind
+    unit: str | None = None
+    text: str | None = None  # a value that the code itself holds, or for an antibiotic its route
+
+
+@dataclass(frozen=True)
+class MedsPattern:
+    pattern: Pattern
+    code: str = ""  # empty for what is to be passed over; these three may use the pattern's groups
+    unit: str = ""
+    text: str = ""
+    mimic: Literal["yes", "no"] = "no"  # whether it also holds for MIMIC-IV's conversion
 
 
 def matches(path: Path) -> bool:
@@ -42,7 +57,7 @@ def translate(connection: Connection, path: Path, options: ReadOptions) -> Trans
     bench.dictionary("mimic_items", mimic_iv.MimicItem)
     bench.run("codes")
     is_mimic = bench.value("SELECT count(*) > 0 FROM meds_codes WHERE is_mimic_item")
-    kinds = _name_codes(bench, keep_unknown=not is_mimic)
+    kinds = _name_codes(bench, is_mimic)
     is_ours = FOLDER.matches(path)
     connection.execute(f"SET VARIABLE meds_is_ours = {is_ours}")
     bench.run("events")
@@ -58,24 +73,59 @@ def translate(connection: Connection, path: Path, options: ReadOptions) -> Trans
     return replace(source, notes=notes, absent=absent, sepsis_definition="antibiotics_only")
 
 
-def _name_codes(bench: Workbench, keep_unknown: bool) -> set[Kind]:
+def _name_codes(bench: Workbench, is_mimic: bool) -> set[Kind]:
     """Make `meds_meanings`, of what each distinct code stands for. Gives the kinds found."""
-    reader, kinds = CodeReader(bench.site), set()
-    rows: list[tuple[str | None, ...]] = []
+    kinds, rows = set(), list[tuple[str | None, ...]]()
     listed = bench.connection.sql("SELECT code, description, parent_codes FROM meds_codes")
     for code, description, parents in listed.fetchall():
-        meaning = reader.read(
-            code, description, list(filter(None, parents or ())), is_mimic=not keep_unknown
+        meaning = _meaning(
+            code, description or "", [*filter(None, parents or ())], is_mimic, bench.site
         )
-        if meaning is None:
-            if keep_unknown:
-                rows.append((code, code, None, None, None))
-        elif meaning.kind in bench.options.kinds:
+        if meaning and meaning.kind in bench.options.kinds:
             kinds.add(meaning.kind)
             rows.append((code, *meaning))
-    columns = dict.fromkeys(("written", "code", "kind", "unit", "text"), "VARCHAR")
-    bench.table("meds_meanings", columns, rows)
+        elif not (meaning or is_mimic):  # It is passed on, to be counted as unknown.
+            rows.append((code, code, None, None, None))
+    bench.table("meds_meanings", ["written", *MedsMeaning._fields], rows)
     return kinds
+
+
+def _meaning(
+    code: str, description: str, parents: list[str], is_mimic: bool, site: Site
+) -> MedsMeaning | None:
+    """By the code itself, by the first rule that fits it, or else by its parents."""
+    if not is_mimic and (meaning := _known(code, site)):
+        return meaning
+    unit = None
+    for rule in site.table("meds_patterns", MedsPattern):
+        if (rule.mimic == "yes" or not is_mimic) and (match := rule.pattern.fullmatch(code)):
+            if not rule.code:
+                return None
+            unit = match.expand(rule.unit) or None
+            if meaning := _known(match.expand(rule.code), site, unit, match.expand(rule.text)):
+                return meaning
+            break
+    if is_mimic:
+        return None
+    # A product's code is in no dictionary of ours, but its description names its ingredients.
+    is_drug = any(map(_DRUG_SYSTEMS.match, (code, *parents)))
+    if is_drug and (drug := antibiotic_code(description, site)):
+        return MedsMeaning(drug, Kind.ANTIBIOTIC, text=route_in_name(description, site))
+    if is_drug and (drug := medication_code(description, site)):
+        return MedsMeaning(drug, Kind.MEDICATION, text=route_in_name(description, site))
+    # A parent in any other system is more likely to be in a table of ours.
+    for parent in sorted(parents, key=lambda parent: "snomed" in parent.lower()):
+        if meaning := _known(parent, site, unit):
+            return meaning
+    analyte = analyte_named(description, site)
+    return analyte and MedsMeaning(analyte.code, Kind.MEASUREMENT, unit or analyte.unit)
+
+
+def _known(name: str, site: Site, unit: str | None = None, text: str = "") -> MedsMeaning | None:
+    found = find_code(name, site) or find_code(name.replace("/", ":", 1), site)
+    return found and MedsMeaning(
+        found.variable.code, found.variable.kind, unit, text or found.route
+    )
 
 
 def _with_mimic(bench: Workbench) -> Translation:
@@ -86,6 +136,5 @@ def _with_mimic(bench: Workbench) -> Translation:
     mimic = Workbench(bench.connection, bench.options, "mimic_iv")
     mimic.expose_relations({name: f"meds_{name}" for name in _MIMIC_VIEWS})
     source = mimic_iv.translate_views(mimic)
-    union = f"FROM meds_events UNION ALL BY NAME FROM {source.relation}"
-    bench.connection.execute(f"CREATE TEMP VIEW meds_mimic_events AS {union}")
+    bench.view("meds_mimic_events", f"FROM meds_events UNION ALL BY NAME FROM {source.relation}")
     return replace(source, relation="meds_mimic_events")

@@ -59,9 +59,6 @@ def _described(code: str, site: Site) -> dict[str, object]:
         loincs = variable.loinc[:1] if variable.kind == Kind.MEASUREMENT else ()
         return {"code": code, "description": label, "parent_codes": [f"LOINC/{c}" for c in loincs]}
     if drug := antibiotics(site).get(code):
-        return {
-            "code": code,
-            "description": drug.label,
-            "parent_codes": [f"ATC/{atc}" for atc in drug.atc[:1]],
-        }
+        parents = [f"ATC/{atc}" for atc in drug.atc[:1]]
+        return {"code": code, "description": drug.label, "parent_codes": parents}
     return {"code": code, "parent_codes": []}

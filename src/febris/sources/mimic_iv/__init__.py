@@ -59,7 +59,7 @@ def _name_drugs(bench: Workbench) -> None:
     bench.run("drug_rows", any_drug=any_drug, not_given=literal(form_of("not_given", site).pattern))
     bench.lookup("mimic_drug_codes", names, bench.drug_code)
     antibacterials = ([code] for code in antibiotics(site) if is_antibacterial(code, site))
-    bench.table("mimic_antibacterials", {"code": "VARCHAR"}, antibacterials)
+    bench.table("mimic_antibacterials", ["code"], antibacterials)
     bench.lookup(
         "mimic_drug_routes", names, lambda name: route_of(split_names(name, site)[1], site)
     )

@@ -51,55 +51,50 @@ def translate(
 ) -> Translation:
     """`is_monitored` says that vital signs come straight from monitors, and are to be thinned."""
     bench, site = Workbench(connection, options, "omop"), options.site
-    bench.expose_tables(path, nullstr=_BLANKS)
-    bench.dictionary("omop_concepts", OmopConcept)
-    _add_dictionaries(bench)
-    bench.run("vocabulary", blood_test=literal(BLOOD_TEST))
 
     def analyte_code(long_name: str) -> str | None:
         analyte = analyte_named(long_name, site)
         return analyte.code if analyte else None
 
-    bench.lookup("omop_analytes", "FROM omop_blood_tests", analyte_code)
-    bench.run("concepts", "readings")
-    readings = "thinned('omop_readings')" if is_monitored else "omop_readings"
-    connection.execute(f"CREATE OR REPLACE TEMP TABLE omop_results AS FROM {readings}")
-
     def kilograms_in(unit: str) -> str | None:
         found = conversion(variables(site)["weight"], unit, site)
         return str(found.factor) if found else None
 
-    bench.lookup(
-        "omop_kilograms", "SELECT unit FROM omop_results WHERE code = 'weight'", kilograms_in
-    )
+    def what_is_named(text: str) -> str | None:
+        if is_gene_test(text, site):
+            return "gene"
+        return "organism" if names_organism(text, site) else None
+
+    bench.expose_tables(path, nullstr=_BLANKS)
+    bench.dictionary("omop_concepts", OmopConcept)
+    _add_dictionaries(bench)
+    bench.run("vocabulary", blood_test=literal(BLOOD_TEST))
+    bench.lookup("omop_analytes", "FROM omop_blood_tests", analyte_code)
+    bench.run("concepts", "readings")
+    readings = "thinned('omop_readings')" if is_monitored else "omop_readings"
+    connection.execute(f"CREATE OR REPLACE TEMP TABLE omop_results AS FROM {readings}")
+    weights = "SELECT unit FROM omop_results WHERE code = 'weight'"
+    bench.lookup("omop_kilograms", weights, kilograms_in)
     bench.lookup("omop_drug_codes", "SELECT names FROM omop_drugs", bench.drug_code)
     bench.routes("SELECT route_name FROM omop_drugs", "SELECT form FROM omop_drugs")
     bench.run("stays", "treatments", "tests")
     cultures = "FROM omop_tests WHERE code = 'culture'"
     bench.lookup("omop_answers", f"SELECT answer {cultures}", lambda a: result_of(a, site).name)
-    bench.lookup(
-        "omop_named",
-        f"SELECT unnest([answer, test]) {cultures}",
-        lambda text: (
-            "gene"
-            if is_gene_test(text, site)
-            else "organism"
-            if names_organism(text, site)
-            else None
-        ),
-    )
+    bench.lookup("omop_named", f"SELECT unnest([answer, test]) {cultures}", what_is_named)
     bench.run("microbiology")
     bench.run("diagnoses", "events", has_ancestors=not bench.value("FROM omop_lacks_ancestors"))
-    has_cultures = bench.value("SELECT count(*) > 0 FROM omop_microbiology")
+    has_cultures = bench.value(
+        "SELECT bool_or(coalesce(specimen, '') NOT LIKE '%(screen)') FROM omop_microbiology"
+    )
     definition = "sepsis3" if has_cultures else "antibiotics_only"
     return bench.translation(definition, has_our_units=False)
 
 
 def _add_dictionaries(bench: Workbench) -> None:
-    site, pair = bench.site, {"name": "VARCHAR", "code": "VARCHAR"}
+    site = bench.site
     bench.define_ventilation_spells()
     loincs = ((loinc, v.code) for v in variables(site).values() for loinc in v.loinc)
-    bench.table("omop_loincs", pair, loincs)
+    bench.table("omop_loincs", ["name", "code"], loincs)
     measured = (Kind.MEASUREMENT, Kind.STATIC)
     names = {n: v for n, v in variables_by_name(site).items() if v.kind in measured and v.unit}
     padded = {
@@ -115,9 +110,9 @@ def _add_dictionaries(bench: Workbench) -> None:
         for form in ("{}", "{}mic", "{}susceptibility"):
             labels[form.format(folded(drug.label))] = ("culture", "susceptibility", drug.label)
     labels |= dict.fromkeys(_ORGANISM_LABELS, ("culture", "culture", None))
-    columns = dict.fromkeys(("name", "role", "code", "value"), "VARCHAR")
+    columns = ["name", "role", "code", "value"]
     bench.table("omop_labels", columns, ((name, *meaning) for name, meaning in labels.items()))
     tables = _TABLES_OF_SNOMED if Kind.DIAGNOSIS in bench.options.kinds else ()
     rows = ((table, row) for table in tables for row in site.rows(table))
     known = ((table, code) for table, row in rows for code in listed(row["snomed"]))
-    bench.table("omop_known_codes", {"known_to": "VARCHAR", "code": "VARCHAR"}, known)
+    bench.table("omop_known_codes", ["known_to", "code"], known)

@@ -19,8 +19,11 @@ cultures AS (
     FROM omop_tests
     LEFT JOIN (SELECT written AS answer, meaning AS says FROM omop_answers) USING (answer)
     LEFT JOIN named ON written = test
-    -- A screen is no sign of suspected infection, but what it grew is worth knowing.
-    WHERE code = 'culture' AND (NOT is_screen OR organism IS NOT NULL)
+    -- A screen is no sign of suspected infection, but what it grew is worth knowing, and so is
+    -- a negative screen for MRSA, which lets a drug be stopped.
+    WHERE code = 'culture'
+        AND (NOT is_screen OR organism IS NOT NULL
+            OR says IN ('NEGATIVE', 'DENIAL') AND regexp_matches(concat(test, source_value, answer), '(?i)mrsa|aureus'))
         AND (is_observation IS NULL OR answer IN (SELECT written FROM named))
 ),
 isolates AS (

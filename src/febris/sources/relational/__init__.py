@@ -20,10 +20,9 @@ from febris.events.vocabulary.variables import variables
 from febris.io.database import Connection, identifier, literal, load_sql, store
 from febris.io.typed import Amount
 from febris.site import Site
-from febris.sources.relational.declared import DeclaredTable, declared_tables
+from febris.sources.relational.declared import DeclaredTable, declared_tables, expose
 from febris.sources.relational.patterns import patterns_by_use
-from febris.sources.spreadsheet_marks import define_local_time, order_of
-from febris.sources.table_files import expose, file_list, find_table
+from febris.sources.table_files import find_table
 from febris.sources.translation import Translation
 
 _SQL_TYPES = {int: "BIGINT", float: "DOUBLE"}
@@ -60,18 +59,14 @@ class Workbench:
     notes: list[str] = field(default_factory=list)
     absent: set[str] = field(default_factory=set)
     missing_tables: set[str] = field(default_factory=set)
-    _local_dates: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
         settings = asdict(self.site.settings("source_settings", SourceSettings))
-        self.table("source_settings", {"name": "VARCHAR", "value": "DOUBLE"}, settings.items())
+        self.table("source_settings", ["name", "value"], settings.items())
         self.dictionary("monitors", Monitor)
-        self.table(
-            "source_variables",
-            {"code": "VARCHAR", "unit": "VARCHAR", "low": "DOUBLE", "high": "DOUBLE"},
-            ((v.code, v.unit, v.low, v.high) for v in variables(self.site).values()),
-        )
-        self.table("source_medications", {"code": "VARCHAR"}, zip(medications(self.site)))
+        limits = ((v.code, v.unit, v.low, v.high) for v in variables(self.site).values())
+        self.table("source_variables", ["code", "unit", "low", "high"], limits)
+        self.table("source_medications", ["code"], zip(medications(self.site)))
         self._define_matchers()
         self.connection.execute(f"SET VARIABLE all_measurements = {self.options.all_measurements}")
         self.connection.execute(
@@ -97,60 +92,35 @@ class Workbench:
 
     def expose_tables(self, folder: Path, **csv_options: str) -> None:
         """Make the view `raw_<name>` of each declared table, and note what the missing cost."""
-        supplied: set[str] = set()
-        for name, table in declared_tables(self.source).items():
-            is_needed = table.is_needed(self.options.kinds)
-            if is_needed and self._expose_file(folder, name, table, csv_options):
-                supplied.update(table.supplies)
-                continue
-            if not table.kinds:
+        needed = self._empty_views()
+        for name, table in needed.items():
+            if not (table.kinds or find_table(folder, name)):
                 raise InputError(f"{folder} has no {name} table, which is needed. Add its file.")
-            self._expose_rows(name, table)
-            if is_needed and table.cost:
+        found = expose(self.connection, folder, needed, self.options.date_order, **csv_options)
+        for name, table in needed.items():
+            if name not in found and table.cost:
                 self.missing_tables.add(name)
                 self.notes.append(f"There is no {name} table: {table.cost}.")
                 self.absent.update(table.supplies)
-        self.absent -= supplied
-        if self._local_dates:
-            order = order_of(self._local_dates, self.options.date_order, folder)
-            define_local_time(self.connection, order)
+        self.absent -= {code for name in found for code in needed[name].supplies}
 
     def expose_relations(self, relations: Mapping[str, str]) -> None:
         """As `expose_tables`, from relations that have some of the columns of some of them."""
-        for name, table in declared_tables(self.source).items():
-            is_needed = table.is_needed(self.options.kinds)
-            self._expose_rows(name, table, relations.get(name) if is_needed else None)
+        for name, table in self._empty_views().items():
+            if name in relations:
+                self.view(
+                    f"raw_{name}", f"{_no_rows(table)} UNION ALL BY NAME FROM {relations[name]}"
+                )
 
-    def _expose_rows(self, name: str, table: DeclaredTable, relation: str | None = None) -> None:
-        nulls = (f"NULL::{kind} AS {identifier(c)}" for c, kind in table.all_columns.items())
-        rows = f"(SELECT {', '.join(nulls)} LIMIT 0)"
-        if relation:
-            rows += f" UNION ALL BY NAME FROM {relation}"
-        self.connection.execute(f"CREATE OR REPLACE TEMP VIEW raw_{name} AS {rows}")
+    def _empty_views(self) -> dict[str, DeclaredTable]:
+        """Make an empty view of every declared table, and give those that are to be read."""
+        tables = declared_tables(self.source)
+        for name, table in tables.items():
+            self.view(f"raw_{name}", _no_rows(table))
+        return {name: one for name, one in tables.items() if one.is_needed(self.options.kinds)}
 
-    def _expose_file(
-        self, folder: Path, name: str, table: DeclaredTable, csv_options: dict[str, str]
-    ) -> bool:
-        dialect = csv_options | table.csv_options
-        if table.tabs_are_unquoted and self._has_tabs(find_table(folder, name)):
-            dialect["quote"] = "''"
-        return expose(
-            self.connection,
-            folder,
-            name,
-            f"raw_{name}",
-            columns=table.all_columns,
-            optional=table.optional,
-            one_of=table.one_of,
-            csv_options=dialect,
-            local_dates=self._local_dates,
-        )
-
-    def _has_tabs(self, file: Path | None) -> bool:
-        if file is None or ".csv" not in file.name.lower():
-            return False
-        sniffed = f"sniff_csv({file_list([file])[1:-1]}, quote = '', ignore_errors = true)"
-        return bool(self.value(f"SELECT Delimiter = chr(9) FROM {sniffed}"))
+    def view(self, name: str, query: str) -> None:
+        self.connection.execute(f"CREATE OR REPLACE TEMP VIEW {name} AS {query}")
 
     def sql(self, step: str, **values: object) -> str:
         return load_sql(f"sources/{self.source}/{self.source}_{step}", **values)
@@ -163,26 +133,24 @@ class Workbench:
         [(answer,)] = self.connection.sql(query).fetchall()
         return answer
 
-    def table(self, name: str, columns: Mapping[str, str], rows: Iterable[Sequence[Any]]) -> None:
-        """A temporary table, with its columns given as name and SQL type."""
-        cells = (dict(zip(columns, row, strict=True)) for row in rows)
-        stored = store(self.connection, {identifier(c): t for c, t in columns.items()}, cells)
-        self.connection.execute(
-            f"DROP TABLE IF EXISTS {name}; ALTER TABLE {stored} RENAME TO {name}"
-        )
+    def table(self, name: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+        """A temporary table. A column is text unless it holds numbers."""
+        cells = [dict(zip(columns, row, strict=True)) for row in rows]
+        types = {c: type(cell) for row in cells for c, cell in row.items() if cell is not None}
+        stated = {identifier(c): _SQL_TYPES.get(types.get(c, str), "VARCHAR") for c in columns}
+        stored = store(self.connection, stated, cells)
+        self.connection.execute(f"CREATE OR REPLACE TEMP TABLE {name} AS FROM {stored}")
 
     def dictionary(self, name: str, kind: type[Any]) -> None:
         """One of the package's data tables, with the site's changes, under its own name."""
         rows = [vars(row) for row in self.site.table(name, kind)]
-        types = {c: type(cell) for row in rows for c, cell in row.items() if cell is not None}
-        columns = {c: _SQL_TYPES.get(types.get(c, str), "VARCHAR") for c in rows[0]}
-        self.table(name, columns, (list(row.values()) for row in rows))
+        self.table(name, list(rows[0]), (list(row.values()) for row in rows))
 
     def lookup(self, name: str, texts: str, meaning: Callable[[str], str | None]) -> None:
         """A table of `written` and `meaning` for each distinct text that a query gives."""
         query = f"SELECT DISTINCT written FROM ({texts}) AS texts(written) WHERE written NOT NULL"
         rows = [(text, meaning(text)) for (text,) in self.connection.sql(query).fetchall()]
-        self.table(name, {"written": "VARCHAR", "meaning": "VARCHAR"}, rows)
+        self.table(name, ["written", "meaning"], rows)
 
     def routes(self, ways: str, names: str) -> None:
         """Look-ups of the routes that one query gives, and of those that another's names imply."""
@@ -196,13 +164,8 @@ class Workbench:
         """Finish with the view `<source>_events`, and the notes that the step `notes` finds."""
         remarks = self.connection.sql(self.sql("notes")).fetchall()
         notes = (*self.notes, *(note for (note,) in remarks))
-        return Translation(
-            f"{self.source}_events",
-            notes,
-            frozenset(self.absent),
-            sepsis_definition,
-            has_our_units=has_our_units,
-        )
+        relation, absent = f"{self.source}_events", frozenset(self.absent)
+        return Translation(relation, notes, absent, sepsis_definition, has_our_units=has_our_units)
 
     def _define_matchers(self) -> None:
         """A macro `match_<use>(text)` for each use in the table of patterns.
@@ -219,3 +182,8 @@ class Workbench:
                 f"CREATE OR REPLACE TEMP MACRO {identifier(f'match_{use}')}(written) "
                 f"AS CASE {cases} END"
             )
+
+
+def _no_rows(table: DeclaredTable) -> str:
+    nulls = (f"NULL::{kind} AS {identifier(name)}" for name, kind in table.all_columns.items())
+    return f"(SELECT {', '.join(nulls)} LIMIT 0)"
