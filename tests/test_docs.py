@@ -1,5 +1,6 @@
-"""The manual's examples run, its commands parse, and its links lead somewhere."""
+"""The manual's examples run, its names are the product's, and its links lead somewhere."""
 
+import argparse
 import re
 import shlex
 import shutil
@@ -8,11 +9,15 @@ from pathlib import Path
 import pytest
 from bedside import admitted, advice_on, labs
 
+from febris import immune
 from febris.cli import _parser
-from febris.site import Site
+from febris.site import SHIPPED, Site
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+DOCS = ROOT / "docs"
+MANUAL = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
+PAGES = [*MANUAL, ROOT / "CHANGELOG.md"]
+SITE_FILE_PAGES = [DOCS / f"{name}.md" for name in ("site", "sources", "fhir", "immune")]
 RELEASED_EXAMPLES = sorted((ROOT / "tests" / "stored").glob("examples-*.md"))
 
 
@@ -82,12 +87,57 @@ def without_layout(text):
     return " ".join(text.replace("─", " ").split())
 
 
-@pytest.mark.parametrize("page", [ROOT / "docs" / "site.md", RELEASED_EXAMPLES[-1]])
+@pytest.mark.parametrize("page", [*SITE_FILE_PAGES, RELEASED_EXAMPLES[-1]])
 def test_the_site_files_can_be_advised_with(page, tmp_path):
     for number, example in enumerate(blocks(page, "toml")):
         (path := tmp_path / f"{number}.toml").write_text(example)
         assert (site := Site.load(path)).changes
         assert advice_on(admitted(), labs(24), site=site).recommended
+
+
+def names_in(page):
+    """The words that a page sets as code, outside its examples."""
+    prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
+    return set(re.findall(r"[\w/-]+", " ".join(re.findall(r"`([^`]+)`", prose))))
+
+
+def options_of(parser):
+    for action in parser._actions:
+        yield from action.option_strings
+        if isinstance(action, argparse._SubParsersAction):
+            for command in action.choices.values():
+                yield from options_of(command)
+
+
+def test_every_option_that_is_named_exists():
+    named = {name for page in MANUAL for name in names_in(page) if name.startswith("--")}
+    assert "--at" in named
+    assert named - set(options_of(_parser())) == set()
+
+
+def test_every_kind_of_alert_is_explained():
+    rows = [*SHIPPED.rows("alerts"), *SHIPPED.rows("conditions")]
+    kinds = {row["kind"] for row in rows if row["urgency"] not in ("note", "none")}
+    assert "side_effect" in kinds
+    assert kinds - names_in(DOCS / "sepsis.md") == set()
+
+
+def test_every_field_of_an_answer_is_explained():
+    advice = advice_on(admitted(), labs(24)).to_json()
+    assert {*advice, *advice["regimens"][0]} - names_in(DOCS / "sepsis.md") == set()
+    assessment = immune.assess(codes=["J47.9"], age=9).to_json()
+    assert set(assessment) - names_in(DOCS / "immune.md") == set()
+
+
+def test_the_layout_is_that_of_the_source():
+    source = ROOT / "src" / "febris"
+    layout = (DOCS / "development.md").read_text().split("## Layout")[1].split("\n## ")[0]
+    first_cells = " ".join(re.findall(r"^\| (`.*?) \|", layout, re.MULTILINE))
+    listed = set(re.findall(r"`(.*?)`", first_cells))
+    markers = [*source.glob("*/__init__.py"), *source.glob("sepsis/*/__init__.py")]
+    packages = {marker.parent.relative_to(source).as_posix() for marker in markers}
+    assert packages - listed == {"sepsis"}
+    assert [name for name in listed if not (source / name).exists()] == []
 
 
 def anchors(page):
