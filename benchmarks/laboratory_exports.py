@@ -52,7 +52,7 @@ def stanford_by_year(data: Path, folder: Path) -> Iterator[tuple[str, CoverChanc
     )
     for chosen in (*combinations(columns, 1), *combinations(columns, 2)):
         drugs = [codes[column] for column in chosen]
-        apart = 1 - np.prod(1 - cover.of_each(drugs))
+        apart = 1 - np.prod([1 - cover.chance_of([drug]) for drug in drugs])
         yield " + ".join(drugs), cover.of(drugs), later[:, chosen].any(axis=1).mean(), apart
 
 

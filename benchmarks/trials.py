@@ -13,10 +13,11 @@ import numpy as np
 from febris.events.options import ReadOptions
 from febris.sepsis.antibiogram import episodes_of
 from febris.sepsis.cohort import stay_timelines
-from febris.sepsis.cohort.chance_channel import with_antibiogram, with_chance
+from febris.sepsis.cohort.infection_inputs import with_chance
 from febris.sepsis.cohort.layouts import (
     regimens_given,
     source_layout,
+    with_antibiogram,
     with_combinations,
     with_variables,
 )

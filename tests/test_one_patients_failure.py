@@ -38,14 +38,14 @@ def fail_for_patient_3(monkeypatch, module, name):
 @pytest.mark.parametrize("command", ["prepare", "antibiogram", "usage", "audit", "assess"])
 def test_the_others_are_served(records, tmp_path, monkeypatch, capsys, command):
     from febris.immune import patient
-    from febris.sepsis.antibiogram import from_cultures
+    from febris.sepsis.antibiogram import episodes
     from febris.sepsis.cohort import patient_pass
 
     if command == "prepare":
         fail_for_patient_3(monkeypatch, patient_pass, "History")
         served = len(sepsis.prepare(records, tmp_path / "cohort").stays())
     elif command == "antibiogram":
-        fail_for_patient_3(monkeypatch, from_cultures, "episodes_of")
+        fail_for_patient_3(monkeypatch, episodes, "episodes_of")
         served = sepsis.learn_antibiogram(records).learned_from.patients
     elif command == "usage":
         fail_for_patient_3(monkeypatch, import_module("febris.sepsis.unit.usage"), "History")

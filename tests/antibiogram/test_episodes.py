@@ -69,9 +69,10 @@ def test_an_infection_knows_only_what_came_before_it():
             row(0, T),
         )
     )
-    assert set(earlier.background.factors) == {"onset:unknown", "source:lung"}
-    assert {"had:mrsa", "took:vancomycin"} < set(later.background.factors)
-    assert not {"had:esbl", f"took:{T}"} & set(later.background.factors)
+    before, after = ({one.name for one in each.background.factors} for each in (earlier, later))
+    assert before == {"onset:unknown", "source:lung"}
+    assert {"had:mrsa", "took:vancomycin"} < after
+    assert not {"had:esbl", f"took:{T}"} & after
 
 
 def test_what_was_covered_follows_results_then_rules_and_may_be_open():

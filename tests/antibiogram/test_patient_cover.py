@@ -38,7 +38,7 @@ def test_a_further_drug_never_lowers_cover_and_the_interval_holds_the_chance(cho
     for one, other in combinations((V, T, C, CIP, "metronidazole"), 2):
         chance, low, high = cover.of([one, other])
         assert 0 <= low <= chance <= high <= 1
-        assert chance >= max(cover.of_each([one, other])) - 1e-9
+        assert chance >= max(cover.chances_of([[one], [other]])) - 1e-9
         assert chance == pytest.approx(cover.chance_of([other, one]))
 
 
@@ -110,7 +110,7 @@ def test_each_report_sharpens_it_once_it_is_available():
     assert [one.chance for one in chances] == sorted(one.chance for one in chances)
     assert chances[-1].low > 0.95
     assert [cover.chance_of([V]) > 0.01 for cover in covers] == [True, False, False, False]
-    openings = ["Published rates", "From a stain", "From Escherichia", "From the antibiogram"]
+    openings = ["Published rates", "From a stain", "From Escherichia", "From the susceptibility"]
     assert all(map(str.startswith, (cover.explanation for cover in covers), openings))
 
 
@@ -123,13 +123,13 @@ def test_an_untested_drug_follows_the_tested_ones():
 
 def test_a_known_isolate_is_judged_as_the_advice_judges_it():
     esbl = culture("E. coli", ceftriaxone="R", piperacillin_tazobactam="S", meropenem="S")
-    assert cover_of(esbl).of_each([T, M]) == pytest.approx([0, 1], abs=0.01)
+    assert cover_of(esbl).chances_of([[T], [M]]) == pytest.approx([0, 1], abs=0.01)
 
 
 def test_two_drugs_that_work_only_together_cover():
     cover = cover_of(culture("Klebsiella pneumoniae NDM", aztreonam="R", ceftazidime_avibactam="R"))
     pair = ["aztreonam", "ceftazidime_avibactam"]
-    assert cover.of_each(pair).max() == 0
+    assert cover.chances_of([drug] for drug in pair) == [0, 0]
     assert cover.chance_of(pair) > 0.8
 
 

@@ -87,7 +87,7 @@ def test_the_rules_fill_in_what_is_never_tested_and_names_count_as_results():
         (150, isolate("MRSA")), (50, isolate("S. aureus", oxacillin="S")), source="skin"
     )
     cover = cover_of(infected("skin"), culture("S. aureus", "tissue"), rates=rates)
-    assert cover.of_each([T, "cefazolin", V]) == pytest.approx([0.26, 0.26, 1], abs=0.02)
+    assert cover.chances_of([[T], ["cefazolin"], [V]]) == pytest.approx([0.26, 0.26, 1], abs=0.02)
 
 
 def test_increased_exposure_is_cover_where_it_is_the_wild_type():

@@ -5,7 +5,7 @@ import pytest
 from cohort_patients import hour, record, row, septic, write_events
 
 from febris.sepsis.cohort import Cohort, prepare, stay_timelines, timeline_at
-from febris.sepsis.cohort.bedside_facts import FACTS
+from febris.sepsis.cohort.infection_inputs import FACTS
 from febris.sepsis.timeline import PAPER_VARIABLES, Layout
 
 DRUGS = ("vancomycin", "ceftriaxone", "meropenem")

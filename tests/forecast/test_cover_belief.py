@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.special import expit, logit
 
 from febris.sepsis.cohort import stay_timelines, timeline_at
-from febris.sepsis.cohort.bedside_facts import FACTS
+from febris.sepsis.cohort.infection_inputs import FACTS
 from febris.sepsis.forecast.training.infection_classes import shares_with_cover
 from febris.sepsis.timeline import Layout
 

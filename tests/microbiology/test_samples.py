@@ -3,7 +3,7 @@ import pytest
 from bedside import ZERO, C, T, V, admitted, culture, record_of, row, when
 from laboratory import active, pathogens, samples
 
-from febris.sepsis.cohort.cover_channel import cover_by_time
+from febris.sepsis.cohort.infection_inputs import cover_by_time
 from febris.sepsis.microbiology.organisms import read_specimen
 from febris.site import SHIPPED
 

@@ -61,14 +61,14 @@ def run(options: argparse.Namespace) -> None:
 def _learned(
     source: Path, reading: "ReadOptions", since: datetime | None, before: datetime | None
 ) -> "Antibiogram":
-    from febris.sepsis.antibiogram.from_cultures import learn_antibiogram, learn_from_records
+    from febris.sepsis.antibiogram.learning import learn_antibiogram, learn_from_shards
     from febris.sepsis.cohort.folder import Cohort
 
     if not Cohort.matches(source):
         return learn_antibiogram(source, reading, since=since, before=before)
     cohort = Cohort.open(source)
     name, site = f"the sepsis cohort of {cohort.source}", cohort.site.overlaid(reading.site)
-    return learn_from_records(cohort.records(), site, name, cohort.simulated, since, before)
+    return learn_from_shards(cohort.shards(), site, name, cohort.simulated, since, before)
 
 
 def _summary(origin: "Origin") -> str:

@@ -122,7 +122,7 @@ class Timeline:
     layout: Layout | None = None
     unmodelled: tuple[str, ...] = ()  # antibacterials that were given, and have no column
     # Until there is an antibiogram: the rows at which what it would go by changed, and to what.
-    backgrounds: tuple[tuple[int, Any, Any], ...] = ()
+    backgrounds: tuple[tuple[int, Any], ...] = ()
     joint_chance: Floats = field(default_factory=lambda: _NONE)  # [row, combination]: as `chance`
 
     def __post_init__(self) -> None:

@@ -1,11 +1,9 @@
-from .background import Background as Background
-from .background import background_of as background_of
 from .episodes import Episode as Episode
 from .episodes import episodes_of as episodes_of
-from .estimator import Antibiogram as Antibiogram
-from .from_cultures import antibiogram_from as antibiogram_from
-from .from_cultures import learn_antibiogram as learn_antibiogram
+from .learning import antibiogram_from as antibiogram_from
+from .learning import learn_antibiogram as learn_antibiogram
+from .pathogens import CoverChance as CoverChance
+from .patient_cover import Antibiogram as Antibiogram
 from .patient_cover import PatientCover as PatientCover
 from .printout import antibiogram_body as antibiogram_body
 from .printout import antibiogram_page as antibiogram_page
-from .suspects import CoverChance as CoverChance

@@ -1,10 +1,9 @@
 """What a patient brings to an infection: cultures, screens, antibiotics and days in hospital.
 
-Learning and advice both read it here, so that a factor means the same in each.
+Learning and advice both read it here, so that a risk factor means the same in each.
 """
 
-from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from math import log
 from typing import NamedTuple
@@ -15,18 +14,24 @@ from febris.display.prose import counted, in_sentence
 from febris.events.record import Record
 from febris.events.schema import Kind
 from febris.events.vocabulary.drugs import antibiotics, is_antibacterial
-from febris.sepsis.antibiogram.traces import Trace, traces_of
-from febris.sepsis.formulary.spectrum import Traits
-from febris.sepsis.microbiology.cultures import Isolate, Sample, microbiology_rows, samples_of
-from febris.sepsis.microbiology.organisms import Role
+from febris.sepsis.microbiology.cultures import (
+    Isolate,
+    Sample,
+    grown,
+    microbiology_rows,
+    samples_of,
+)
+from febris.sepsis.microbiology.organisms import Role, SpecimenRole
+from febris.sepsis.microbiology.resistance import Traits, marker_label, resistance_markers
 from febris.sepsis.patient.history import Snapshot
 from febris.sepsis.patient.infection import Infection
 from febris.site import Site
 
 DAY = timedelta(days=1)
 _REMEMBERED_DAYS = 730
-_DRUG_HALF_LIFE, _FRESH_DRUG_HALF_LIFE = 90, 20  # days
-_OWN_TREATMENT = np.timedelta64(2, "D")  # A drug begun this shortly before is for this infection.
+_CULTURE_HALF_LIFE, _NEGATIVE_HALF_LIFE = 240, 45  # days
+_DRUG_HALF_LIFE, _FRESH_DRUG_HALF_LIFE = 90, 20
+_OWN_TREATMENT = 2 * DAY  # A drug begun this shortly before is for this infection.
 _OPEN_COURSE = np.timedelta64(7, "D")
 _BESIDE_A_CULTURE = {"screen_positive": "confirmed", "screen_negative": "cleared"}
 _MOST_RETURNING = 3
@@ -37,12 +42,18 @@ class Cause(NamedTuple):
     """A fact of the record, to name in an explanation."""
 
     what: str
-    days_before: float | None = None
+    days_before: float = 0
 
     def __str__(self) -> str:
-        if self.days_before is None or self.days_before < 2:
+        if self.days_before < 2:
             return self.what
         return f"{self.what} {counted(round(self.days_before), 'day')} before"
+
+
+class RiskFactor(NamedTuple):
+    name: str  # a kind, and perhaps its key, as in `took:vancomycin`
+    strength: float = 1
+    cause: Cause | None = None  # The source and the onset have none.
 
 
 class Earlier(NamedTuple):
@@ -53,34 +64,46 @@ class Earlier(NamedTuple):
     cause: Cause
 
 
-@dataclass
-class Background:
+class Background(NamedTuple):
+    """All that the chance of cover depends on."""
+
     source: str
     onset: str
-    factors: dict[str, tuple[float, Cause]] = field(default_factory=dict)  # each with its strength
-    earlier: list[Earlier] = field(default_factory=list)
+    factors: tuple[RiskFactor, ...]
+    earlier: tuple[Earlier, ...] = ()
     sampled: str | None = None  # the one site that was sampled beside the blood
+    grown: tuple[tuple[Traits, str], ...] = ()  # this infection's bacteria, each in words too
 
     @property
     def causes(self) -> list[Cause]:
-        """The patient's own facts, as the source and onset are not."""
-        return list(dict.fromkeys(cause for _, cause in self.factors.values() if cause.what))
+        return list(dict.fromkeys(one.cause for one in self.factors if one.cause))
 
     def without(self, *causes: Cause) -> "Background":
-        factors = {name: one for name, one in self.factors.items() if one[1] not in causes}
-        earlier = [one for one in self.earlier if one.cause not in causes]
-        return replace(self, factors=factors, earlier=earlier)
+        return self._replace(
+            factors=tuple(one for one in self.factors if one.cause not in causes),
+            earlier=tuple(one for one in self.earlier if one.cause not in causes),
+        )
 
-    def numbers(self) -> Hashable:
-        """All that the chance of cover depends on."""
-        strengths = tuple((name, strength) for name, (strength, _) in self.factors.items())
-        earlier = tuple((one.traits, one.source, one.cause.days_before) for one in self.earlier)
-        return self.source, self.onset, self.sampled, strengths, earlier
 
-    def note(self, factor: str, strength: float, cause: Cause) -> None:
-        """Of several facts that show one factor, the strongest stands."""
-        if factor not in self.factors or strength > self.factors[factor][0]:
-            self.factors[factor] = (strength, cause)
+def background_of(patient: Snapshot, infection: Infection) -> Background:
+    rows = microbiology_rows(patient.record)
+    past = samples_of([row for row in rows if row.time and row.time < patient.since], patient.site)
+    screens = [sample for sample in patient.samples if not sample.specimen.counts]
+    background = with_history(
+        setting_of(infection.source, infection.is_hospital_onset, infection.hospital_days),
+        [*past, *screens],
+        patient.record,
+        infection.began,
+        patient.site,
+    )
+    known = {}
+    for isolate in (one for sample in patient.samples for one in sample.isolates):
+        if is_pathogen(isolate):
+            traits = isolate.traits.at(infection.source)
+            known[traits.organism, traits.named, traits.results] = traits, _what_is_known(isolate)
+    open_samples = (sample for sample in patient.samples if not sample.is_negative)
+    sampled = sole_site(open_samples, infection.began) if infection.source == "unknown" else None
+    return background._replace(sampled=sampled, grown=tuple(known.values()))
 
 
 def is_pathogen(isolate: Isolate) -> bool:
@@ -88,24 +111,10 @@ def is_pathogen(isolate: Isolate) -> bool:
     return isolate.needs_cover and isolate.role is not Role.NON_BACTERIAL
 
 
-def pathogens_in(patient: Snapshot) -> list[Isolate]:
-    return [one for sample in patient.samples for one in sample.isolates if is_pathogen(one)]
-
-
-def background_of(patient: Snapshot, infection: Infection) -> Background:
-    """All that bears on the chance of cover, but for what has grown of this infection."""
-    background = setting_of(infection.source, infection.is_hospital_onset, infection.hospital_days)
-    rows = [
-        row for row in microbiology_rows(patient.record) if row.time and row.time < patient.since
-    ]
-    if infection.source == "unknown":
-        open_samples = (sample for sample in patient.samples if not sample.is_negative)
-        background.sampled = sole_site(open_samples, infection.began)
-    screens = [sample for sample in patient.samples if not sample.specimen.counts]
-    traces = traces_of([*samples_of(rows, patient.site), *screens], patient.site)
-    add_cultures(background, list(traces), infection.began)
-    add_antibiotics(background, patient.record, infection.began, patient.site)
-    return background
+def _what_is_known(isolate: Isolate) -> str:
+    if isolate.role is Role.STAIN:
+        return f"a stain showing {grown(isolate)}"
+    return f"the susceptibility results of {grown(isolate)}" if isolate.tested else grown(isolate)
 
 
 def sole_site(samples: Iterable[Sample], began: datetime) -> str | None:
@@ -116,41 +125,76 @@ def sole_site(samples: Iterable[Sample], began: datetime) -> str | None:
 
 def setting_of(source: str, is_hospital_onset: bool | None, days: float | None) -> Background:
     onset = {True: "hospital", False: "community", None: "unknown"}[is_hospital_onset]
-    background = Background(source, onset)
-    background.note(f"onset:{onset}", 1, Cause(""))
-    background.note(f"source:{source}", 1, Cause(""))
+    factors = [RiskFactor(f"onset:{onset}"), RiskFactor(f"source:{source}")]
     if is_hospital_onset and days:
+        strength = log(min(max(round(days), 2), 60) / _USUAL_STAY_DAYS)
         stayed = Cause(f"{counted(round(days), 'day')} in hospital")
-        background.note(
-            "hospital_days", log(min(max(round(days), 2), 60) / _USUAL_STAY_DAYS), stayed
-        )
-    return background
+        factors.append(RiskFactor("hospital_days", strength, stayed))
+    return Background(source, onset, tuple(factors))
 
 
-def add_cultures(background: Background, traces: Sequence[Trace], began: datetime) -> None:
-    """Traces come oldest first. A negative screen counts only if no positive one followed it."""
-    for trace in reversed(traces):
-        days = max((began - trace.time) / DAY, 0)
-        if days > _REMEMBERED_DAYS:
-            break
-        cause, left = Cause(trace.what, days), 0.5 ** (days / trace.half_life)
-        for factor, strength in trace.factors.items():
-            opposite = factor.replace("screen_negative", "screen_positive")
-            if opposite == factor or opposite not in background.factors:
-                background.note(factor, strength * left, cause)
-        if trace.returning:
-            _add_earlier(
-                background.earlier, Earlier(trace.returning, trace.sample.specimen.source, cause)
-            )
+def with_history(
+    setting: Background, samples: Sequence[Sample], record: Record, began: datetime, site: Site
+) -> Background:
+    """With these earlier samples and screens, given oldest first, and the record's antibiotics."""
+    factors = {one.name: one for one in setting.factors}
+    earlier: list[Earlier] = []
+
+    def note(name: str, strength: float, cause: Cause | None) -> None:
+        """Of several facts that show one factor, the strongest stands."""
+        if name not in factors or strength > factors[name].strength:
+            factors[name] = RiskFactor(name, strength, cause)
+
+    for sample in reversed(samples):
+        if (days := max((began - sample.time) / DAY, 0)) > _REMEMBERED_DAYS:
+            continue
+        for marker in sorted(sample.ruled_out, reverse=True):
+            if f"screen_positive:{marker}" not in factors:  # A later positive one cancels it.
+                cause = Cause(f"a negative {marker_label(marker, site)} screen", days)
+                note(f"screen_negative:{marker}", 0.5 ** (days / _NEGATIVE_HALF_LIFE), cause)
+        for isolate in reversed(sample.isolates):
+            if isolate.role in (Role.PATHOGEN, None):
+                traits = isolate.traits
+                markers = sorted(resistance_markers(traits, site))
+                cause = Cause(_described(isolate, markers, site), days)
+                for name, strength in _signs(traits, markers, sample.specimen.counts).items():
+                    note(name, strength * 0.5 ** (days / _CULTURE_HALF_LIFE), cause)
+                if sample.specimen.counts and isolate.organism:
+                    _add_earlier(earlier, Earlier(traits, sample.specimen.source, cause))
     # Two signs of one carriage say less than each alone would, which a site can learn.
-    for factor, (strength, cause) in list(background.factors.items()):
-        kind, _, marker = factor.partition(":")
-        if kind in _BESIDE_A_CULTURE and (had := background.factors.get(f"had:{marker}")):
-            background.note(f"{_BESIDE_A_CULTURE[kind]}:{marker}", strength * had[0], cause)
+    for one in list(factors.values()):
+        kind, _, marker = one.name.partition(":")
+        if kind in _BESIDE_A_CULTURE and (had := factors.get(f"had:{marker}")):
+            note(f"{_BESIDE_A_CULTURE[kind]}:{marker}", one.strength * had.strength, one.cause)
+    for one in _antibiotic_factors(record, began, site):
+        note(*one)
+    return setting._replace(factors=tuple(factors.values()), earlier=tuple(earlier))
+
+
+def _signs(traits: Traits, markers: list[str], is_infection: bool) -> dict[str, float]:
+    """The risk factors that an isolate shows, each with its strength on the day."""
+    names = [f"{'had' if is_infection else 'screen_positive'}:{marker}" for marker in markers]
+    if traits.organism:
+        # A screen for one resistance says little of the organism's other strains.
+        verb = "grew" if is_infection else "carried_resistant" if markers else "carried"
+        names.append(f"{verb}:{traits.organism.key}")
+    if is_infection:
+        names.append("earlier_infection")
+    resisted = sorted(drug for drug, result in traits.results if result == "R")
+    return dict.fromkeys(names, 1.0) | {f"resisted:{drug}": 1 / len(resisted) for drug in resisted}
+
+
+def _described(isolate: Isolate, markers: list[str], site: Site) -> str:
+    """Such as "E. coli (urine, ESBL)", or "a positive MRSA screen"."""
+    labels = [marker_label(marker, site) for marker in markers]
+    if labels and isolate.sample.specimen.role is SpecimenRole.SCREEN:
+        return f"a positive {labels[0]} screen"
+    unsaid = [label for label in labels if label.casefold() not in isolate.name.casefold()]
+    return f"{grown(isolate).removesuffix(')')}, {', '.join(unsaid)})" if unsaid else grown(isolate)
 
 
 def _add_earlier(earlier: list[Earlier], one: Earlier) -> None:
-    """Each organism's latest isolate, unless only an older one has an antibiogram."""
+    """Each organism's latest isolate, unless only an older one has results."""
     for index, other in enumerate(earlier):
         if other.traits.organism == one.traits.organism:
             if not other.traits.results and not other.traits.named:
@@ -160,22 +204,22 @@ def _add_earlier(earlier: list[Earlier], one: Earlier) -> None:
         earlier.append(one)
 
 
-def add_antibiotics(background: Background, record: Record, began: datetime, site: Site) -> None:
-    start, columns = np.datetime64(began, "us"), record.columns
-    for drug in record.codes_of(Kind.ANTIBIOTIC):
+def _antibiotic_factors(record: Record, began: datetime, site: Site) -> Iterator[RiskFactor]:
+    if not (drugs := record.codes_of(Kind.ANTIBIOTIC)):
+        return
+    first, last, route = (record.columns[name] for name in ("time", "end_time", "route"))
+    is_earlier = first < np.datetime64(began - _OWN_TREATMENT, "us")
+    for drug in drugs:
         rows = record.span(drug)
-        first, last = columns["time"][rows], columns["end_time"][rows]
-        counts = (first < start - _OWN_TREATMENT) & (columns["route"][rows] != "local")
-        if not counts.any() or not is_antibacterial(drug, site):
+        if not is_earlier[rows].any() or not is_antibacterial(drug, site):
             continue
-        last = np.where(np.isnat(last), first + _OPEN_COURSE, last)[counts].max()
-        days = max(float((start - last) / np.timedelta64(1, "D")), 0)
-        if days > _REMEMBERED_DAYS / 2:
+        ends = np.where(np.isnat(last[rows]), first[rows] + _OPEN_COURSE, last[rows])
+        if not len(ends := ends[is_earlier[rows] & (route[rows] != "local")]):
             continue
-        entry, strength = antibiotics(site)[drug], 0.5 ** (days / _DRUG_HALF_LIFE)
-        cause = Cause(
-            f"earlier {in_sentence(entry.label)}" if days < 2 else in_sentence(entry.label), days
-        )
-        for factor in ("antibiotics", f"took:{drug}", f"took_class:{entry.drug_class}"):
-            background.note(factor, strength, cause)
-        background.note("antibiotics_lately", 0.5 ** (days / _FRESH_DRUG_HALF_LIFE), cause)
+        if (days := max((began - ends.max().item()) / DAY, 0)) > _REMEMBERED_DAYS / 2:
+            continue
+        entry = antibiotics(site)[drug]
+        cause = Cause(("earlier " if days < 2 else "") + in_sentence(entry.label), days)
+        for name in ("antibiotics", f"took:{drug}", f"took_class:{entry.drug_class}"):
+            yield RiskFactor(name, 0.5 ** (days / _DRUG_HALF_LIFE), cause)
+        yield RiskFactor("antibiotics_lately", 0.5 ** (days / _FRESH_DRUG_HALF_LIFE), cause)

@@ -2,29 +2,27 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from functools import lru_cache
 from typing import NamedTuple
 
+from febris.display.console import sparing_the_others
 from febris.events.record import Record
 from febris.events.schema import Kind
+from febris.sepsis.antibiogram.activity import was_active
 from febris.sepsis.antibiogram.background import (
     DAY,
     Background,
-    add_antibiotics,
-    add_cultures,
     is_pathogen,
     setting_of,
     sole_site,
+    with_history,
 )
-from febris.sepsis.antibiogram.strains import never_works, results_of
-from febris.sepsis.antibiogram.traces import Trace, traces_of
-from febris.sepsis.formulary.spectrum import Traits, verdict
 from febris.sepsis.microbiology.cultures import Isolate, Sample, microbiology_rows, samples_of
 from febris.sepsis.microbiology.organisms import Role
 from febris.sepsis.microbiology.policy import Policy
+from febris.sepsis.microbiology.resistance import Traits
 from febris.sepsis.microbiology.stated_results import RESULTS
 from febris.sepsis.patient.definitions import definitions
 from febris.sepsis.patient.infection import infection_at
@@ -49,6 +47,10 @@ class LeftOut:
     results: Counter[str] = field(default_factory=Counter)  # by the name of a drug that is unknown
     specimens: Counter[str] = field(default_factory=Counter)  # unknown ones, whose isolates count
 
+    def add(self, other: "LeftOut") -> None:
+        for name, counts in vars(other).items():
+            vars(self)[name].update(counts)
+
 
 class FirstIsolate(NamedTuple):
     key: str  # of the organisms table, or the name as written if it is not recognised
@@ -69,19 +71,22 @@ class Episode:
 
     def was_covered(self, drugs: Sequence[str], site: Site = SHIPPED) -> bool | None:
         """By the laboratory's results, and the rules for untested drugs. None if that is open."""
-        found = [[_was_active(one.traits, drug, site) for drug in drugs] for one in self.isolates]
+        found = [[was_active(one.traits, drug, site) for drug in drugs] for one in self.isolates]
         if any(all(each is False for each in answers) for answers in found):
             return False
         return True if all(any(answers) for answers in found) else None
 
 
-def _was_active(traits: Traits, drug: str, site: Site) -> bool | None:
-    if never_works(traits.organism, drug, site):
-        return False
-    if any(tested == drug for tested, _ in traits.results):
-        return results_of(traits, site).get(drug)
-    found = verdict(traits, drug, site)
-    return found.covers if found and not found.is_precaution else None
+def patients_in(episodes: Iterable[Episode]) -> int:
+    return len({episode.subject_id for episode in episodes})
+
+
+def episodes_in(records: Iterable[Record], site: Site) -> tuple[list[Episode], LeftOut]:
+    episodes, left_out = [], LeftOut()
+    for record in records:
+        with sparing_the_others(record.subject_id):
+            episodes += episodes_of(record, site, left_out)
+    return episodes, left_out
 
 
 def episodes_of(
@@ -89,25 +94,20 @@ def episodes_of(
 ) -> list[Episode]:
     """Oldest first. What is part of none is counted in `left_out`."""
     site = record.site.overlaid(site)
-    samples, care = (
-        samples_of(microbiology_rows(record), site, is_read_once=True),
-        _Care(record, site),
-    )
-    left_out = left_out or LeftOut()
-    left_out.results.update(name for sample in samples for name in sample.unread_drugs)
-    tally = left_out.isolates
+    samples = samples_of(microbiology_rows(record), site, is_read_once=True)
+    care, left_out = _Care(record, site), left_out or LeftOut()
     is_control = _CONTROL_SUBJECT.match(record.subject_id)
     for sample in samples:
+        for name in sample.unread_drugs:
+            left_out.results[name] += 1
         is_all = is_control or sample.specimen.key == "control"
         own = [one for one in sample.isolates if not (is_all or _CONTROL_STRAIN.search(one.name))]
-        tally.update([CONTROLS] * (len(sample.isolates) - len(own)))
+        left_out.isolates[CONTROLS] += len(sample.isolates) - len(own)
         sample.isolates = own
         if sample.written and not sample.specimen.key and any(map(is_pathogen, own)):
             left_out.specimens[sample.written] += len(own)
-    groups = list(_groups(samples, care, tally))
-    last = groups[-1][0].sample.time if groups else datetime.min
-    traces = list(traces_of((s for s in samples if s.time < last or not s.specimen.counts), site))
-    return [_episode(group, samples, traces, care, tally) for group in groups]
+    groups = _groups(samples, care, left_out.isolates)
+    return [_episode(group, samples, care, left_out.isolates) for group in groups]
 
 
 class _Care:
@@ -164,7 +164,7 @@ class _Care:
 
 
 def _key(isolate: Isolate) -> str:
-    return isolate.organism.lineage[0] if isolate.organism else plain(isolate.name)
+    return isolate.organism.key if isolate.organism else plain(isolate.name)
 
 
 def _groups(samples: list[Sample], care: _Care, tally: Counter[str]) -> Iterator[list[Isolate]]:
@@ -204,20 +204,16 @@ def _why_not(isolate: Isolate) -> str:
 
 
 def _episode(
-    group: list[Isolate],
-    samples: list[Sample],
-    traces: list[Trace],
-    care: _Care,
-    tally: Counter[str],
+    group: list[Isolate], samples: list[Sample], care: _Care, tally: Counter[str]
 ) -> Episode:
     time, record = group[0].sample.time, care.record
     named = care.named_source(time)
     sampled = next(filter(None, (one.sample.specimen.source for one in group)), "unknown")
-    background = care.setting(time, named or sampled)
-    if not named and care.icu + care.onsets:
-        background.sampled = sole_site(samples, time)
-    add_cultures(background, [one for one in traces if _is_history(one, time, care)], time)
-    add_antibiotics(background, record, time, care.site)
+    history = [sample for sample in samples if _is_history(sample, time, care)]
+    setting = care.setting(time, named or sampled)
+    background = with_history(setting, history, record, time, care.site)
+    if not named and (care.icu or care.onsets):
+        background = background._replace(sampled=sole_site(samples, time))
     isolates = _first_isolates(group)
     tally[REPEATS] += len(group) - len(isolates)
     is_in_icu = bool(care.icu_since(time)) or any(abs(one - time) <= _NEARBY for one in care.onsets)
@@ -229,11 +225,11 @@ def _episode(
     )
 
 
-def _is_history(trace: Trace, time: datetime, care: _Care) -> bool:
+def _is_history(sample: Sample, time: datetime, care: _Care) -> bool:
     """What grew within the repeat window could not have counted again, so it teaches nothing."""
-    if not trace.sample.specimen.counts:
-        return trace.time <= time + DAY
-    return time - trace.time > _REPEAT_WINDOW or care.starts_anew(trace.time, time)
+    if not sample.specimen.counts:
+        return sample.time <= time + DAY
+    return time - sample.time > _REPEAT_WINDOW or care.starts_anew(sample.time, time)
 
 
 def _first_isolates(group: list[Isolate]) -> tuple[FirstIsolate, ...]:
@@ -252,11 +248,5 @@ def _first_isolates(group: list[Isolate]) -> tuple[FirstIsolate, ...]:
                 dict(sorted(pairs, key=lambda pair: RESULTS.index(pair[1]))).items()
             )
         if results or not (organism and any(other.explains(organism) for other in named)):
-            found.append(FirstIsolate(key, _shared(Traits(organism, rules, results))))
+            found.append(FirstIsolate(key, Traits(organism, rules, results)))
     return tuple(found)
-
-
-@lru_cache(maxsize=4096)
-def _shared(traits: Traits) -> Traits:
-    """One copy of a common antibiogram, among a million results."""
-    return traits

@@ -1,30 +1,33 @@
 """Each organism's patterns of resistance: the site's own, beside the published ones."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
 from febris.display.prose import capital, excerpt
 from febris.events.vocabulary.drugs import antibiotics, is_antibacterial
-from febris.sepsis.antibiogram.episodes import Episode
-from febris.sepsis.antibiogram.published import published_rates
-from febris.sepsis.antibiogram.rates import (
-    FEWEST_PATIENTS,
-    OrganismRates,
-    Pattern,
-    Tested,
-    rounded,
+from febris.sepsis.antibiogram.activity import (
+    Vector,
+    expected_activity,
+    never_works,
+    result_flags,
+    results_of,
 )
-from febris.sepsis.antibiogram.resistance_tree import Leaf, Panels, patterns_of
-from febris.sepsis.antibiogram.strains import Vector, expected_activity, never_works, results_of
-from febris.sepsis.antibiogram.suspects import PUBLISHED_ISOLATES
-from febris.sepsis.formulary.spectrum import Traits, resistance_markers
-from febris.sepsis.microbiology.organisms import Organism, Role
+from febris.sepsis.antibiogram.episodes import Episode
+from febris.sepsis.antibiogram.pathogens import PUBLISHED_ISOLATES
+from febris.sepsis.antibiogram.published import published_rates
+from febris.sepsis.antibiogram.rates import FEWEST_PATIENTS, OrganismRates, Pattern, Tested, rounded
+from febris.sepsis.antibiogram.resistance_tree import Leaf, leaves_of
+from febris.sepsis.formulary.spectrum import Cover, verdicts
+from febris.sepsis.microbiology.organisms import Organism, Role, organisms
+from febris.sepsis.microbiology.resistance import Traits, resistance_markers
 from febris.site import Site
 
 OTHER = "other"
 _WORTH_WRITING = 0.004  # the least difference from the organism's usual activity
+_BY_RULE = 0.02
+_UNLIKELY = 0.31
 Seen = list[tuple[str, Traits]]  # each isolate's patient and traits, oldest first
 
 
@@ -35,10 +38,8 @@ def organism_rates(episodes: Sequence[Episode], site: Site) -> dict[str, Organis
             if not traits.organism or traits.organism.role is not Role.STAIN:
                 seen[key].append((episode.subject_id, traits))
     learner = _Learner(site)
-    common = {key: own for key, own in seen.items() if _is_enough(own)}
-    keys = sorted(
-        {*common, *learner.published.keys}, key=lambda key: (-len(common.get(key, ())), key)
-    )
+    common = {key: own for key, own in seen.items() if _patients(own) >= FEWEST_PATIENTS}
+    keys = sorted({*common, *learner.published.keys}, key=lambda k: (-len(common.get(k, ())), k))
     rates = {key: learner.rates_of(key, common.get(key, [])) for key in keys}
     rare = [
         one
@@ -46,60 +47,68 @@ def organism_rates(episodes: Sequence[Episode], site: Site) -> dict[str, Organis
         if key not in rates and not learner.published.fitting(own[0][1].organism).any()
         for one in own
     ]
-    return rates | ({OTHER: learner.pooled(rare)} if _is_enough(rare) else {})
+    return rates | ({OTHER: learner.pooled(rare)} if _patients(rare) >= FEWEST_PATIENTS else {})
 
 
-def _is_enough(seen: Seen) -> bool:
-    return len({patient for patient, _ in seen}) >= FEWEST_PATIENTS
+def _patients(seen: Seen) -> int:
+    return len({patient for patient, _ in seen})
 
 
 class _Learner:
     def __init__(self, site: Site) -> None:
         self.site, self.published = site, published_rates(site)[1]
         self.drugs = sorted(drug for drug in antibiotics(site) if is_antibacterial(drug, site))
-        self.activity = np.column_stack([self.published.activity(drug) for drug in self.drugs])
+        self.activity = self.published.activities(self.drugs).T
 
     def rates_of(self, key: str, seen: Seen) -> OrganismRates:
-        published = self.published.rates.get(key)
-        organism = (
-            seen[0][1].organism if seen else self.published.known[self.published.keys.index(key)]
-        )
+        organism = seen[0][1].organism if seen else organisms(self.site)[key]
+        can_work = np.array([not never_works(organism, drug, self.site) for drug in self.drugs])
         shares, activity, patterns = self._prior(key, organism)
-        tested = [one for one in seen if results_of(one[1], self.site)]
-        leaves: list[Leaf] = []
-        if _is_enough(tested):
-            panels = Panels.of(tested, self.drugs, self.site)
-            leaves = patterns_of(panels, (shares, activity), organism, self.drugs, self.site)
-        total = sum(leaf.isolates for leaf in leaves) + PUBLISHED_ISOLATES
-        usual = leaves[0].activity if leaves else activity[shares.argmax()]
-        written = [self._local(leaf, leaf.isolates / total, usual) for leaf in leaves]
-        for share, row, one in zip(
-            shares * PUBLISHED_ISOLATES / total, activity, patterns, strict=True
-        ):
-            written.append(
-                Pattern(rounded(share), 0, one.resists, one.markers, self._apart(row, usual))
+        activity = activity * can_work
+        results = {traits: results_of(traits, self.site) for traits in {one: 0 for _, one in seen}}
+        tested = [one for one in seen if results[one[1]]]
+        local, cumulative = [], {}
+        if _patients(tested) >= FEWEST_PATIENTS:
+            panel_of = {one: n for n, one in enumerate(dict.fromkeys(one for _, one in tested))}
+            flags = result_flags([results[one] for one in panel_of], self.drugs)
+            panels, own = [panel_of[one] for _, one in tested], Counter(who for who, _ in tested)
+            patients = np.bincount(panels, [1 / own[who] for who, _ in tested])
+            leaves = leaves_of(flags * can_work, np.bincount(panels), patients, shares, activity)
+            local = [self._settled(leaf, can_work, organism) for leaf in leaves]
+            # As laboratories count: each patient's first isolate, and only what was tested.
+            firsts = {who: panel_of[one] for who, one in reversed(tested) if one.results}
+            cumulative = self._cumulative(flags[:, list(firsts.values())].sum(axis=1), local)
+        total = sum(leaf.isolates for leaf, _ in local) + PUBLISHED_ISOLATES
+        usual = local[0][0].activity if local else activity[shares.argmax()]
+        written = [
+            Pattern(
+                rounded(leaf.isolates / total),
+                round(leaf.isolates),
+                tuple(sorted(drug for drug, result in traits.results if result == "R")),
+                tuple(sorted(resistance_markers(traits, self.site))),
+                self._apart(leaf.activity, usual),
             )
+            for leaf, traits in local
+        ]
+        for share, row, one in zip(shares, activity, patterns, strict=True):
+            share = rounded(share * PUBLISHED_ISOLATES / total)
+            written.append(Pattern(share, 0, one.resists, one.markers, self._apart(row, usual)))
+        published = self.published.rates.get(key)
+        label = published.label if published else _label(key, organism)
         return OrganismRates(
-            label=published.label if published else _label(key, organism),
-            patterns=written,
-            isolates=len(seen),
-            patients=len({patient for patient, _ in seen}),
-            susceptible=self._apart(usual, np.full(len(usual), -1)),
-            cumulative=self._cumulative(tested, leaves, organism),
+            label, written, len(seen), _patients(seen), self._apart(usual), cumulative
         )
 
     def pooled(self, seen: Seen) -> OrganismRates:
         """Rare organisms of different kinds, as one."""
-        rows = [
-            [
-                results_of(traits, self.site).get(drug, expected_activity(traits, drug, self.site))
-                for drug in self.drugs
-            ]
-            for _, traits in seen
-        ]
-        usual = self._apart(np.mean(rows, axis=0).round(1), np.full(len(self.drugs), -1))
-        patients = len({patient for patient, _ in seen})
-        return OrganismRates("Other bacteria", [Pattern(1)], len(seen), patients, usual)
+        active, inactive = result_flags([results_of(one, self.site) for _, one in seen], self.drugs)
+        rows = np.where(active + inactive, active, [self._by_rules(one) for _, one in seen])
+        usual = self._apart(rows.mean(axis=0).round(1))
+        return OrganismRates("Other bacteria", [Pattern(1)], len(seen), _patients(seen), usual)
+
+    def _by_rules(self, traits: Traits) -> list[float]:
+        found = verdicts(traits, self.site)
+        return [expected_activity(found[drug]) for drug in self.drugs]
 
     def _prior(self, key: str, organism: Organism | None) -> tuple[Vector, Vector, list[Pattern]]:
         """The published patterns of the organism or its nearest kin, or else the rules' one."""
@@ -108,49 +117,47 @@ class _Learner:
         if key in published.rates:
             fits = published.organism == published.keys.index(key)
         if not fits.any():
-            traits = Traits(organism, frozenset(), frozenset())
-            expected = [expected_activity(traits, drug, self.site) for drug in self.drugs]
-            return np.ones(1), np.array([expected]), [Pattern(1)]
+            return np.ones(1), np.array([self._by_rules(Traits(organism))]), [Pattern(1)]
         usual = published_rates(self.site)[0].syndromes["unknown, unknown"].pathogens
-        shares = published.spread(usual)[fits]
-        can_work = [not never_works(organism, drug, self.site) for drug in self.drugs]
-        kept = np.sort(
-            np.argsort(-shares)[: max(len(r.patterns) for r in published.rates.values())]
-        )
-        patterns = [published.patterns[index] for index in np.flatnonzero(fits)[kept]]
-        return shares[kept] / shares[kept].sum(), self.activity[fits][kept] * can_work, patterns
+        shares, most = published.spread(usual), np.bincount(published.organism).max()
+        kept = np.flatnonzero(fits)[np.sort(np.argsort(-shares[fits])[:most])]
+        patterns = [published.patterns[index] for index in kept]
+        return shares[kept] / shares[kept].sum(), self.activity[kept], patterns
 
-    def _local(self, leaf: Leaf, share: float, usual: Vector) -> Pattern:
-        return Pattern(
-            rounded(share),
-            round(leaf.isolates),
-            tuple(sorted(drug for drug, result in leaf.traits.results if result == "R")),
-            tuple(sorted(resistance_markers(leaf.traits, self.site))),
-            self._apart(leaf.activity, usual),
+    def _settled(
+        self, leaf: Leaf, can_work: Vector, organism: Organism | None
+    ) -> tuple[Leaf, Traits]:
+        """With the results that nearly all its isolates share. From those, the spectrum rules
+        settle the drugs that they were hardly tested against."""
+        activity = leaf.activity * can_work
+        is_shared = (leaf.tested >= leaf.isolates / 2) & (np.abs(activity - 0.5) > 0.35)
+        shared = (
+            (self.drugs[d], "S" if activity[d] > 0.5 else "R") for d in is_shared.nonzero()[0]
         )
+        traits = Traits(organism, results=frozenset(shared))
+        by_drug = verdicts(traits, self.site)
+        for drug in np.flatnonzero((leaf.tested < 2) & (activity > 0) & ~is_shared).tolist():
+            found = by_drug[self.drugs[drug]]
+            if found and found.cover is Cover.NO:
+                activity[drug] = min(activity[drug], _BY_RULE)
+            elif found and found.cover is Cover.YES and not found.is_provisional:
+                activity[drug] = max(activity[drug], 1 - _BY_RULE)
+            elif found and not found.covers and activity[drug] < _UNLIKELY:
+                activity[drug] *= _UNLIKELY  # A laboratory seldom leaves out a drug that works.
+        return leaf._replace(activity=activity), traits
 
-    def _apart(self, activity: Vector, usual: Vector) -> dict[str, float]:
-        differing = np.flatnonzero(np.abs(activity - usual) > _WORTH_WRITING)
-        return {self.drugs[drug]: round(float(activity[drug]), 3) for drug in differing}
+    def _apart(self, activity: Vector, usual: Vector | float = -1) -> dict[str, float]:
+        """By drug, where it differs from the usual."""
+        differing = np.flatnonzero(np.abs(activity - usual) > _WORTH_WRITING).tolist()
+        return {self.drugs[drug]: round(activity.item(drug), 3) for drug in differing}
 
-    def _cumulative(
-        self, seen: Seen, leaves: list[Leaf], organism: Organism | None
-    ) -> dict[str, Tested]:
-        """As laboratories count: each patient's first isolate, and only what was tested."""
-        firsts = list(
-            {patient: (patient, t) for patient, t in reversed(seen) if t.results}.values()
-        )
-        if not leaves or len(firsts) < FEWEST_PATIENTS:
-            return {}
-        panels = Panels.of(firsts, self.drugs, self.site)
-        active, inactive = panels.isolates @ panels.active, panels.isolates @ panels.inactive
-        sizes = [leaf.isolates for leaf in leaves]
-        estimate = np.average([leaf.activity for leaf in leaves], axis=0, weights=sizes)
+    def _cumulative(self, counts: Vector, local: list[tuple[Leaf, Traits]]) -> dict[str, Tested]:
+        active, tested = counts[0], counts.sum(axis=0)
+        sizes = [leaf.isolates for leaf, _ in local]
+        estimate = np.average([leaf.activity for leaf, _ in local], axis=0, weights=sizes)
         return {
-            self.drugs[d]: Tested(
-                int(active[d] + inactive[d]), int(active[d]), round(float(estimate[d]), 3)
-            )
-            for d in np.flatnonzero(active + inactive >= FEWEST_PATIENTS)
+            self.drugs[d]: Tested(int(tested[d]), int(active[d]), round(float(estimate[d]), 3))
+            for d in np.flatnonzero(tested >= FEWEST_PATIENTS)
         }
 
 

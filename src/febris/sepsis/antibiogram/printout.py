@@ -8,18 +8,16 @@ from markupsafe import Markup
 from febris.display.pages import page_file, render
 from febris.display.prose import capital
 from febris.events.vocabulary.drugs import antibiotics
-from febris.io.typed import listed
+from febris.sepsis.antibiogram.activity import expected_activity, never_works
 from febris.sepsis.antibiogram.background import setting_of
-from febris.sepsis.antibiogram.estimator import Antibiogram
-from febris.sepsis.antibiogram.patient_cover import SOURCE_WORDS
+from febris.sepsis.antibiogram.pathogens import wilson
+from febris.sepsis.antibiogram.patient_cover import SOURCE_WORDS, Antibiogram, PrintedRegimen
 from febris.sepsis.antibiogram.published import published_rates
 from febris.sepsis.antibiogram.rates import OrganismRates, set_aside_words
-from febris.sepsis.antibiogram.strains import expected_activity, never_works
-from febris.sepsis.antibiogram.suspects import wilson
-from febris.sepsis.antibiogram.syndrome_cover import average_cover
 from febris.sepsis.formulary.drugs import Formulary
-from febris.sepsis.formulary.spectrum import Traits
+from febris.sepsis.formulary.spectrum import verdict
 from febris.sepsis.microbiology.organisms import Organism, organisms
+from febris.sepsis.microbiology.resistance import Traits
 from febris.site import SHIPPED, Site
 
 ANTIBIOGRAM_PAGE = page_file("a printed antibiogram", "Antibiogram", is_private=False)
@@ -86,7 +84,7 @@ def syndrome_columns(antibiogram: Antibiogram, site: Site) -> Iterator[SyndromeC
         cover = syndrome.cover
         if not rates.learned_from and onset != "unknown":
             background = setting_of(source, onset == "hospital", None)
-            cover = average_cover(antibiogram, [background], 0, site)
+            cover = antibiogram.average_cover([background], 0, site)
         if cover:
             ranked = sorted(syndrome.pathogens.items(), key=lambda pair: -pair[1])
             yield SyndromeColumn(
@@ -159,10 +157,10 @@ def _cumulative_tables(
 def _published_cells(site: Site) -> dict[tuple[str, str], RateCell | str]:
     """By organism, for each drug of the printed regimens."""
     strains, cells = published_rates(site)[1], dict[tuple[str, str], RateCell | str]()
-    for drug in {drug for row in site.rows("printed_regimens") for drug in listed(row["drugs"])}:
+    for drug in {d for row in site.table("printed_regimens", PrintedRegimen) for d in row.drugs}:
         shares = strains.by_organism(strains.share * strains.activity(drug))
         for key, organism, share in zip(strains.keys, strains.known, shares, strict=True):
-            by_rule = expected_activity(Traits(organism, frozenset(), frozenset()), drug, site)
+            by_rule = expected_activity(verdict(Traits(organism), drug, site))
             if never_works(organism, drug, site):
                 cells[key, drug] = "R"
             elif by_rule > _SURE or abs(share - by_rule) > 0.001:  # else a mere "maybe"

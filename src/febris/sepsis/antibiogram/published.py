@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import product
+from itertools import compress, product
 from typing import Annotated, Literal
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from febris.errors import InputError
 from febris.events.vocabulary.drugs import antibiotics
 from febris.io.typed import Amount, Share, Unwanted, listed
+from febris.sepsis.antibiogram.activity import Vector, expected_activity
 from febris.sepsis.antibiogram.rates import (
     Factor,
     OddsRatio,
@@ -20,11 +21,11 @@ from febris.sepsis.antibiogram.rates import (
     SyndromeRates,
     syndrome_key,
 )
-from febris.sepsis.antibiogram.strains import Strains, Vector, expected_activity
-from febris.sepsis.antibiogram.weighing import RETURN_TERMS, SAME
-from febris.sepsis.formulary.spectrum import Cover, Traits, resistance_markers, verdict
+from febris.sepsis.antibiogram.strains import RETURN_TERMS, SAME, Strains
+from febris.sepsis.formulary.spectrum import verdicts
 from febris.sepsis.microbiology.drug_cells import DrugCode
-from febris.sepsis.microbiology.organisms import OrganismKeys, organisms
+from febris.sepsis.microbiology.organisms import OrganismKey, OrganismKeys, organisms
+from febris.sepsis.microbiology.resistance import Cover, Traits, resistance_markers
 from febris.site import Site
 
 _UNLISTED = 0.001  # the share of an organism that a syndrome's row does not name
@@ -66,12 +67,6 @@ def _favoured(cell: str, _site: Site) -> str:
     return cell
 
 
-def _organism(cell: str, site: Site) -> str:
-    if cell not in organisms(site):
-        raise Unwanted("a key of the organisms table")
-    return cell
-
-
 @dataclass(frozen=True)
 class _Shares:
     infection: str
@@ -82,7 +77,7 @@ class _Shares:
 
 @dataclass(frozen=True)
 class _WildType:
-    organism: Annotated[str, _organism]
+    organism: OrganismKey
     label: str
     susceptible: Annotated[dict[str, float], _by_drug]
     as_companion: Amount = 1
@@ -123,7 +118,7 @@ def published_rates(site: Site) -> tuple[Rates, Strains]:
         learned_from=None,
         syndromes=_syndromes(site),
         factors={name: Factor(odds_ratios) for name, odds_ratios in factors.items()},
-        organisms={k.wild.organism: OrganismRates(k.wild.label, k.patterns()) for k in kinds},
+        organisms={k.wild.organism: OrganismRates(k.wild.label, k.patterns) for k in kinds},
     )
 
     def activity(drug: str) -> Vector:
@@ -136,55 +131,48 @@ class _Kind:
     """An organism with every combination of its resistances."""
 
     def __init__(self, wild: _WildType, resistances: list[_Resistance], site: Site) -> None:
-        self.wild, self.resistances, self.site = wild, resistances, site
-        self.held = np.array(list(product((False, True), repeat=len(resistances))), bool)
-        self.held = self.held[[self._share(held) >= _RAREST for held in self.held.tolist()]]
-        self.wild_traits = self._traits(*resistances, result="S")
-        self.traits = [self._traits(row, result="R") for row in resistances]
+        self.wild, self.resistances = wild, resistances
+        every = product((False, True), repeat=len(resistances))
+        shares = {held: share for held in every if (share := self._share(held)) >= _RAREST}
+        self.held = np.array(list(shares), bool)  # [pattern, resistance]
+        organism = organisms(site)[wild.organism]
+        susceptible = frozenset((row.resists, "S") for row in resistances)
+        each = [Traits(organism, results=frozenset({(row.resists, "R")})) for row in resistances]
+        self.if_wild = verdicts(Traits(organism, results=susceptible), site)
+        self.if_resistant = [verdicts(traits, site) for traits in each]
+        markers = [resistance_markers(traits, site) for traits in each]
+        self.patterns = [
+            Pattern(
+                share,
+                resists=tuple(row.resists for row in compress(resistances, held)),
+                markers=tuple(sorted(frozenset[str]().union(*compress(markers, held)))),
+            )
+            for held, share in shares.items()
+        ]
 
-    def _traits(self, *rows: _Resistance, result: str) -> Traits:
-        results = frozenset((row.resists, result) for row in rows)
-        return Traits(organisms(self.site)[self.wild.organism], frozenset(), results)
-
-    def _share(self, held: list[bool]) -> float:
+    def _share(self, held: tuple[bool, ...]) -> float:
         share = 1.0
         for row, has in zip(self.resistances, held, strict=True):
             chance = row.with_first if held[0] and row.with_first is not None else row.share
             share *= chance if has else 1 - chance
         return share
 
-    def patterns(self) -> list[Pattern]:
-        markers = [resistance_markers(traits, self.site) for traits in self.traits]
-        patterns = []
-        for held in self.held.tolist():
-            present = [index for index, has in enumerate(held) if has]
-            patterns.append(
-                Pattern(
-                    self._share(held),
-                    resists=tuple(self.resistances[index].resists for index in present),
-                    markers=tuple(sorted({one for index in present for one in markers[index]})),
-                )
-            )
-        return patterns
-
     def activity(self, drug: str) -> Vector:
         """By pattern. The spectrum rules speak where the tables do not."""
         is_marker = any(row.resists == drug for row in self.resistances)
         wild = 1.0 if is_marker else self.wild.susceptible.get(drug)
         if wild is None:
-            wild = expected_activity(self.wild_traits, drug, self.site)
+            wild = expected_activity(self.if_wild[drug])
         if not wild or not self.resistances:
             return np.full(len(self.held), wild)
-        left = [self._left(*each, drug) for each in zip(self.resistances, self.traits, strict=True)]
+        left = []
+        for row, by_rule in zip(self.resistances, self.if_resistant, strict=True):
+            share = 0 if drug == row.resists else row.leaves.get(drug)
+            if share is None:
+                found = by_rule[drug]
+                share = _LEFT_BY_RULE.get(found.cover, 1) if found and found.is_acquired else 1
+            left.append(share)
         return np.asarray(wild * np.where(self.held, left, 1).prod(axis=1))
-
-    def _left(self, row: _Resistance, traits: Traits, drug: str) -> float:
-        if drug == row.resists:
-            return 0
-        if drug in row.leaves:
-            return row.leaves[drug]
-        found = verdict(traits, drug, self.site)
-        return _LEFT_BY_RULE.get(found.cover, 1) if found and found.is_acquired else 1
 
 
 def _syndromes(site: Site) -> dict[str, SyndromeRates]:

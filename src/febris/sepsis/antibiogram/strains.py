@@ -1,74 +1,40 @@
-"""Every pattern of every organism as one axis of arrays: the strains that an infection may be."""
+"""Every resistance pattern of every organism as one axis of arrays, and what shifts their odds."""
 
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, lru_cache
+from math import log
 
 import numpy as np
 from numpy.typing import NDArray
 
 from febris.events.vocabulary.drugs import antibiotics
-from febris.io.typed import listed
-from febris.sepsis.antibiogram.rates import OrganismRates
-from febris.sepsis.formulary.spectrum import Cover, Traits, verdict
+from febris.sepsis.antibiogram.activity import Vector, expected_activity, result_flags, results_of
+from febris.sepsis.antibiogram.background import Background, Earlier
+from febris.sepsis.antibiogram.rates import Factor, OrganismRates
+from febris.sepsis.formulary.spectrum import verdict
 from febris.sepsis.microbiology.organisms import Organism, Role, organisms
-from febris.sepsis.microbiology.policy import Policy
+from febris.sepsis.microbiology.resistance import Traits
 from febris.site import Site
 
-Vector = NDArray[np.float64]
-Results = Mapping[str, bool]  # whether each drug is active
-
 SURPRISE = 0.02  # No result is taken to be rarer than this for any strain.
-_EXPECTED = {Cover.YES: 0.99, Cover.DOUBTFUL: 0.8, Cover.IF_SUSCEPTIBLE: 0.3, Cover.NO: 0.0}
-_UNPROVEN = 0.1  # A laboratory seldom leaves out the drugs that work.
-_PROBABLY = 0.6
+# Attributes that take their key from the factor: `took:x` favours "resists the same", `resists:x`.
+SAME = {
+    "the same organism": "organism",
+    "the same marker": "marker",
+    "resists the same": "resists",
+    "escapes the same": "escapes",
+}
+# The factor that gives the odds that an earlier isolate has come back, and its terms.
+RETURN, RETURN_TERMS = "return", ("at all", "log days", "years", "same source", "usual here")
+# Published odds ratios overlap, so beside the strongest the others count for this much.
+_OVERLAP = 1 / 3
 _OF_HOSPITALS = ("non_fermenter", "enterobacter", "serratia", "citrobacter", "enterococcus")
 
 
-def expected_activity(traits: Traits, drug: str, site: Site) -> float:
-    """The spectrum rules' verdict as a chance."""
-    found = verdict(traits, drug, site)
-    if found is None:
-        return _UNPROVEN
-    return _PROBABLY if found.is_precaution else _EXPECTED[found.cover]
-
-
-@lru_cache(maxsize=16384)
-def never_works(organism: Organism | None, drug: str, site: Site) -> bool:
-    """Whether resistance is intrinsic, so that no result can say otherwise."""
-    found = verdict(Traits(organism, frozenset(), frozenset()), drug, site)
-    return found is not None and found.rule == "intrinsic_resistance"
-
-
-@lru_cache(maxsize=4096)
-def _named_results(organism: Organism | None, named: frozenset[str], site: Site) -> Results:
-    """What a name such as "MRSA" or "MSSA" settles, of the drugs that tell its patterns apart."""
-    plain, spoken = (Traits(organism, rules, frozenset()) for rules in (frozenset(), named))
-    results = {}
-    for row in site.rows("resistance_rates") if organism else ():
-        kin = (organisms(site).get(key) for key in listed(row["organisms"]))
-        if any(
-            one and organism and (one.is_a(organism.lineage[0]) or organism.is_a(one.lineage[0]))
-            for one in kin
-        ):
-            before, after = (
-                expected_activity(one, row["resists"], site) for one in (plain, spoken)
-            )
-            if before != after and after in (_EXPECTED[Cover.YES], _EXPECTED[Cover.NO]):
-                results[row["resists"]] = after > before
-    return results
-
-
-def results_of(traits: Traits, site: Site) -> Results:
-    """What the laboratory found, and what a name such as "MRSA" stands for. A bare I is neither."""
-    found = {drug: result != "R" for drug, result in traits.results if result != "I"}
-    if Policy.of(site).intermediate_covers:
-        found |= {drug: True for drug, result in traits.results if result == "I"}
-    return (
-        {**_named_results(traits.organism, traits.named, site), **found} if traits.named else found
-    )
-
-
 class Strains:
+    """A strain is one resistance pattern of one organism."""
+
     def __init__(
         self,
         rates: Mapping[str, OrganismRates],
@@ -77,6 +43,7 @@ class Strains:
     ) -> None:
         self.rates, self.site, self.keys = rates, site, list(rates)
         self.known = [organisms(site).get(key) for key in rates]
+        self.isolates = np.array([one.isolates for one in rates.values()])  # by organism
         self.patterns = [pattern for one in rates.values() for pattern in one.patterns]
         sizes = [len(one.patterns) for one in rates.values()]
         self.starts = np.cumsum([0, *sizes[:-1]])
@@ -84,12 +51,8 @@ class Strains:
         shares = np.array([pattern.share for pattern in self.patterns])
         self.share: Vector = shares / self.by_organism(shares)[self.organism]
         self.activity = cache(activity or self._stored_activity)
-        self.attribute = cache(self._attribute)
-        self.fitting = cache(self._fitting)
-        self.likelihood = lru_cache(maxsize=1024)(self._likelihood)
-        self._log_chances = cache(self._log_chances_of)
-        self.tested = cache(self._tested)
-        self.isolates = np.array([one.isolates for one in rates.values()])  # by organism
+        self.attribute, self.fitting = cache(self._attribute), cache(self._fitting)
+        self.likelihood, self.tested = lru_cache(1024)(self._likelihood), cache(self._tested)
 
     def __len__(self) -> int:
         return len(self.patterns)
@@ -103,16 +66,18 @@ class Strains:
         weights = np.array([shares.get(key, 0.0) for key in self.keys])
         return np.asarray(weights[self.organism] * self.share / weights.sum())
 
+    def activities(self, drugs: Sequence[str]) -> Vector:
+        """By [drug, strain]: the chance that it is active."""
+        return np.array([self.activity(drug) for drug in drugs]).reshape(len(drugs), len(self))
+
     def _stored_activity(self, drug: str) -> Vector:
         values = []
         for organism, rates in zip(self.known, self.rates.values(), strict=True):
             for pattern in rates.patterns:
                 value = pattern.susceptible.get(drug, rates.susceptible.get(drug))
                 if value is None:  # The drug was added since.
-                    results = frozenset((one, "R") for one in pattern.resists)
-                    value = expected_activity(
-                        Traits(organism, frozenset(), results), drug, self.site
-                    )
+                    traits = Traits(organism, results=frozenset((d, "R") for d in pattern.resists))
+                    value = expected_activity(verdict(traits, drug, self.site))
                 values.append(value)
         return np.array(values)
 
@@ -121,23 +86,24 @@ class Strains:
         cells = (one.cumulative.get(drug) for one in self.rates.values())
         return np.array([cell.tested if cell else 0 for cell in cells], float)
 
-    def _likelihood(self, traits: Traits, surprise: float = SURPRISE) -> Vector:
-        """Of an isolate's results, by strain, up to a constant."""
-        total = np.zeros(len(self))
-        for drug, is_active in sorted(results_of(traits, self.site).items()):
-            total += self._log_chances(drug, surprise)[is_active]
-        return np.asarray(np.exp((total - total.max()).clip(-300)))
+    def likelihoods(self, isolates: Sequence[Traits], surprise: float = SURPRISE) -> Vector:
+        """By [isolate, strain]: that of its results, up to a constant."""
+        results = [results_of(traits, self.site) for traits in isolates]
+        drugs = sorted({drug for own in results for drug in own})
+        (active, inactive), activity = result_flags(results, drugs), self.activities(drugs)
+        total = active @ np.log(activity.clip(surprise))
+        total += inactive @ np.log((1 - activity).clip(surprise))
+        return np.asarray(np.exp((total - total.max(axis=1, keepdims=True)).clip(-300)))
 
-    def _log_chances_of(self, drug: str, surprise: float) -> tuple[Vector, Vector]:
-        """Of a result that it is inactive, and that it is active."""
-        active = self.activity(drug)
-        return np.log((1 - active).clip(surprise)), np.log(active.clip(surprise))
+    def _likelihood(self, isolate: Traits) -> Vector:
+        """By strain: that of its name and its results."""
+        return np.asarray(self.fitting(isolate.organism) * self.likelihoods([isolate])[0])
 
     def _fitting(self, organism: Organism | None) -> NDArray[np.bool_]:
         """The strains that an organism may be: those of its kind, or else of the nearest wider."""
         fits = [False] * len(self.keys)
         for group in organism.lineage if organism else ():
-            if organism and (group == organism.lineage[0] or organism.role is Role.STAIN):
+            if organism and (group == organism.key or organism.role is Role.STAIN):
                 fits = [one is not None and one.is_a(group) for one in self.known]
             else:
                 fits = [key == group for key in self.keys]
@@ -150,13 +116,15 @@ class Strains:
         kind, _, key = name.partition(":")
         match kind:
             case "organism":
-                fits = [
-                    k == key or bool(o and o.is_a(key))
-                    for k, o in zip(self.keys, self.known, strict=True)
-                ]
+                pairs = zip(self.keys, self.known, strict=True)
+                fits = [own == key or bool(one and one.is_a(key)) for own, one in pairs]
                 return np.array(fits, float)[self.organism]
+            case "hospital organism":
+                return np.max([self.attribute(f"organism:{one}") for one in _OF_HOSPITALS], axis=0)
             case "marker":
-                return self._acquired(np.array([key in p.markers for p in self.patterns], float))
+                return self._acquired([key in pattern.markers for pattern in self.patterns])
+            case "multiresistant":
+                return self._acquired([len(one.markers) for one in self.patterns]).clip(max=1)
             case "strain":
                 return np.where(np.arange(len(self)) == int(key), 1.0, 0.0)
             case "escapes":
@@ -167,18 +135,78 @@ class Strains:
                 return self.attribute("resistant") * self.attribute(f"organism:{key}")
             case "resistant":
                 drugs = antibiotics(self.site)
-                lost = [
-                    {drugs[d].drug_class for d in p.resists if d in drugs} for p in self.patterns
-                ]
+                resisted = (drugs.keys() & pattern.resists for pattern in self.patterns)
+                lost = ({drugs[drug].drug_class for drug in own} for own in resisted)
                 return np.array([min(len(classes), 3) / 3 for classes in lost])
-            case "hospital organism":
-                fits = [any(o and o.is_a(key) for key in _OF_HOSPITALS) for o in self.known]
-                return np.array(fits, float)[self.organism]
-            case "multiresistant":
-                counts = np.array([len(pattern.markers) for pattern in self.patterns], float)
-                return self._acquired(counts).clip(max=1)
         return np.zeros(len(self))
 
-    def _acquired(self, values: Vector) -> Vector:
+    def _acquired(self, values: Vector | Sequence[int]) -> Vector:
         """Less what every strain of the organism has."""
+        values = np.array(values, float)
         return np.asarray(values - np.minimum.reduceat(values, self.starts)[self.organism])
+
+
+def attribute_for(factor: str, favours: str) -> str:
+    return f"{SAME[favours]}:{factor.partition(':')[2]}" if favours in SAME else favours
+
+
+def factor_rows(factor: str) -> tuple[str, ...]:
+    """A factor such as `took:x` has its own row, and shares that of `took`."""
+    kind = factor.partition(":")[0]
+    return (factor,) if kind == factor else (factor, kind)
+
+
+def return_terms(earlier: Earlier, usual_share: float, source: str) -> tuple[float, ...]:
+    """Its `RETURN_TERMS`, given its organism's usual share of infections like this one."""
+    days, share = max(earlier.cause.days_before, 7), max(usual_share, 1e-4)
+    return 1, log(days / 90), days / 365, earlier.source == source, log(share / 0.1)
+
+
+class RiskModel:
+    """How a patient's background shifts the odds of each strain."""
+
+    def __init__(self, strains: Strains, factors: Mapping[str, Factor]) -> None:
+        self.strains, self._factors = strains, factors
+        self._log_odds = cache(self._log_odds_of)
+        odds_ratios = factors[RETURN].odds_ratios if RETURN in factors else {"at all": 1e-6}
+        self.return_weights = np.log([odds_ratios.get(term, 1) for term in RETURN_TERMS])
+
+    def _rows(self, factor: str) -> list[Factor]:
+        return [self._factors[name] for name in factor_rows(factor) if name in self._factors]
+
+    def patients_behind(self, factor: str) -> int:
+        """How many of the site's patients a factor was learned from."""
+        return max((row.patients for row in self._rows(factor)), default=0)
+
+    def _log_odds_of(self, factor: str) -> tuple[Vector, bool]:
+        """By strain, and whether they were learned here."""
+        total = np.zeros(len(self.strains))
+        for favours, ratio in (
+            pair for row in self._rows(factor) for pair in row.odds_ratios.items()
+        ):
+            total += log(ratio) * self.strains.attribute(attribute_for(factor, favours))
+        return total, bool(self.patients_behind(factor))
+
+    def odds(self, background: Background) -> Vector:
+        """By strain. Learned factors were fitted together, so they add up as they are."""
+        learned = np.zeros(len(self.strains))
+        published: dict[str, Vector] = defaultdict(lambda: np.zeros(len(self.strains)))
+        for factor, strength, _ in background.factors:
+            log_odds, is_learned = self._log_odds(factor)
+            if is_learned:
+                learned += strength * log_odds
+            else:
+                published[factor.partition(":")[0]] += strength * log_odds
+        if published:
+            terms = np.array(list(published.values()))
+            raised = np.maximum(terms, 0)
+            beyond = np.maximum(raised.max(axis=0) - np.maximum(learned, 0), 0)
+            learned += beyond + _OVERLAP * (raised.sum(axis=0) - beyond)
+            learned += (terms - raised).sum(axis=0)
+        return np.asarray(np.exp(learned - learned.max()))
+
+    def returning(self, earlier: Earlier, usual: Vector, source: str) -> Vector:
+        """By strain: an earlier isolate's weight beside the `usual` shares."""
+        was = usual * self.strains.likelihood(earlier.traits)
+        terms = return_terms(earlier, usual @ self.strains.fitting(earlier.traits.organism), source)
+        return np.asarray(np.exp(terms @ self.return_weights) * was / (was.sum() or 1))

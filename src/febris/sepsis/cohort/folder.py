@@ -21,8 +21,8 @@ from febris.io.database import connect, literal
 from febris.io.outputs import FolderFormat
 from febris.io.workers import map_shards
 from febris.sepsis.antibiogram.episodes import episodes_of
-from febris.sepsis.cohort.chance_channel import with_antibiogram
 from febris.sepsis.cohort.eligibility import Criteria, screen
+from febris.sepsis.cohort.layouts import with_antibiogram
 from febris.sepsis.cohort.parquet_files import (
     STAYS,
     DamagedColumn,

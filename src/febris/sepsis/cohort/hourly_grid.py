@@ -6,9 +6,7 @@ import numpy as np
 
 from febris.events.record import Record
 from febris.events.vocabulary.drugs import is_antibacterial
-from febris.sepsis.cohort.bedside_facts import facts_by_time, understandings
-from febris.sepsis.cohort.chance_channel import with_chance
-from febris.sepsis.cohort.cover_channel import cover_by_time
+from febris.sepsis.cohort.infection_inputs import cover_by_time, facts_by_time, with_chance
 from febris.sepsis.patient.chart import HOUR, Rows, Ticks, moment_of, times_of
 from febris.sepsis.patient.history import History, Snapshot
 from febris.sepsis.patient.organs import ORGANS
@@ -58,7 +56,7 @@ def timeline_over(
     since = moment_of(stay.admission if onset is None else min(stay.admission, onset))
     times, drugs = times_of(moments), layout.stand_ins
     cover, earlier = cover_by_time(patient.record, times, drugs, patient.site, since)
-    understood = understandings(patient, moments, cover, earlier) if layout.facts else []
+    facts, backgrounds = facts_by_time(patient, moments, layout.facts, cover, earlier)
     timeline = Timeline(
         subject_id=patient.record.subject_id,
         stay_id=stay.stay_id,
@@ -71,11 +69,11 @@ def timeline_over(
         treatment=treatment,
         cover=cover,
         earlier=earlier,
-        facts=facts_by_time(patient, moments, understood, layout.facts),
+        facts=facts,
         joint_chance=np.zeros((len(moments), len(layout.combinations)), np.float32),
         layout=layout,
         unmodelled=tuple(unmodelled),
-        backgrounds=tuple((each.row, each.background, each.pathogens) for each in understood),
+        backgrounds=backgrounds,
     )
     return with_chance(timeline, layout, patient.site)
 

@@ -12,8 +12,10 @@ from febris.errors import InputError
 from febris.events.schema import Kind
 from febris.events.vocabulary.drugs import antibiotics, is_antibacterial
 from febris.events.vocabulary.lookup import find_code
-from febris.sepsis.cohort.bedside_facts import FACTS
+from febris.sepsis import antibiogram
 from febris.sepsis.cohort.hourly_grid import ORGAN_SCORES
+from febris.sepsis.cohort.infection_inputs import FACTS
+from febris.sepsis.cohort.split import split_subjects
 from febris.sepsis.formulary.drugs import Formulary
 from febris.sepsis.formulary.spectrum import Traits, expected_to_work, traits_of
 from febris.sepsis.timeline import PAPER_VARIABLES, Floats, Layout, Pool, Timeline
@@ -82,6 +84,16 @@ def pooled_layout(layout: Layout, stays_given: Counter[str], stays: int, site: S
     pools = tuple(Pool(name, tuple(drugs)) for name, drugs in sorted(members.items()))
     drugs = (*(drug for drug in layout.drugs if drug in own), *(pool.name for pool in pools))
     return replace(layout, drugs=drugs, pools=pools)
+
+
+def with_antibiogram(
+    layout: Layout, episodes: Mapping[str, Sequence[antibiogram.Episode]], seed: int, site: Site
+) -> Layout:
+    """Learned from those of these patients' infections that training with this seed may see."""
+    training, _, _ = split_subjects(episodes, seed)
+    seen = [episode for subject in sorted(training) for episode in episodes[subject]]
+    learned = antibiogram.antibiogram_from(seen, site, "the training patients")
+    return replace(layout, antibiogram=learned.to_json() if learned.learned_from else "")
 
 
 def with_combinations(layout: Layout, stays_given: Counter[tuple[str, ...]]) -> Layout:

@@ -14,8 +14,8 @@ from febris.display.console import sparing_the_others
 from febris.events.record import RecordShard
 from febris.io.workers import map_shards
 from febris.sepsis.antibiogram.episodes import Episode, episodes_of
-from febris.sepsis.cohort.chance_channel import with_chance
 from febris.sepsis.cohort.eligibility import Criteria, Screened, screen
+from febris.sepsis.cohort.infection_inputs import with_chance
 from febris.sepsis.cohort.parquet_files import (
     KDIGO,
     SOFA,

@@ -19,7 +19,6 @@ from febris.events.options import ReadOptions
 from febris.events.record import SHARD_PATIENTS, record_shards
 from febris.events.schema import Event
 from febris.io.database import Connection, literal, load_sql, text_list
-from febris.sepsis.cohort.chance_channel import with_antibiogram
 from febris.sepsis.cohort.eligibility import Criteria
 from febris.sepsis.cohort.folder import COHORT_FORMAT, Cohort
 from febris.sepsis.cohort.layouts import (
@@ -27,6 +26,7 @@ from febris.sepsis.cohort.layouts import (
     pooled_layout,
     source_layout,
     variable_codes,
+    with_antibiogram,
     with_combinations,
     with_variables,
 )

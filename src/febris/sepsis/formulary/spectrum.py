@@ -1,8 +1,8 @@
 """Whether one drug covers one isolate: by inference, by its antibiogram, or as expected."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import NamedTuple
 
 from febris.events.vocabulary.drugs import antibiotics
 from febris.sepsis.microbiology.organisms import Organism, Role
@@ -31,11 +31,13 @@ __all__ = [
     "resistance_markers",
     "traits_of",
     "verdict",
+    "verdicts",
 ]
 
 _RESULTS = {"S": "susceptible", "I": "intermediate", "R": "resistant"}
 _LABORATORY = "the laboratory's report"
 _INTERMEDIATE = "intermediate"
+_NO_ROW = CoverRule("", Cover.IF_SUSCEPTIBLE, source="the spectrum table")
 _EXPECTED = {
     Cover.YES: ("expected_spectrum", ""),
     Cover.DOUBTFUL: ("expected_spectrum", ""),
@@ -44,8 +46,7 @@ _EXPECTED = {
 }
 
 
-@dataclass(frozen=True)
-class Verdict:
+class Verdict(NamedTuple):
     drug: str
     cover: Cover
     rule: str
@@ -68,48 +69,70 @@ class Verdict:
         return int(self.covers)
 
 
-@lru_cache(maxsize=32768)
+class Verdicts(dict[str, Verdict | None]):
+    """One isolate's verdicts by drug, each worked out when it is first asked for.
+
+    It is None when nothing is known: an unrecognised organism that was not tested against the drug.
+    """
+
+    def __init__(self, traits: Traits, site: Site) -> None:
+        self._traits, self._site, self._results = traits, site, dict(traits.results)
+        self._held = list(inferences(traits, site).values())
+
+    def __missing__(self, drug: str) -> Verdict | None:
+        self[drug] = self._at_worst(drug) if self._traits.in_doubt else self._judged(drug)
+        return self[drug]
+
+    def _judged(self, drug: str) -> Verdict | None:
+        traits, site, result = self._traits, self._site, self._results.get(drug)
+        tested = _tested(drug, result, site) if result else None
+        if traits.organism is None:
+            return tested
+        expected = _expected(traits.organism, traits.source, traits.is_in_blood, drug, site)
+        about_drug, partners = [], frozenset[str]()
+        for one in self._held:
+            if one.rule.with_:
+                partners |= _partners(drug, one.rule, self._results)
+            elif drug in one.rule.drugs:
+                about_drug.append(one)
+        alone = _weighed(expected, tested, about_drug, site)
+        return alone._replace(partners=partners) if partners and not alone.covers else alone
+
+    def _at_worst(self, drug: str) -> Verdict | None:
+        """A drug is not relied on if it would fail were each unclear result an R."""
+        clear = self._traits._replace(in_doubt=frozenset())
+        results = self._results | dict.fromkeys(self._traits.in_doubt, "R")
+        found = verdict(clear, drug, self._site)
+        at_worst = verdict(clear._replace(results=frozenset(results.items())), drug, self._site)
+        if at_worst is None or at_worst.covers or (found and not found.covers):
+            return found
+        why = "Its report is unclear, and may mean that it resists this drug. Ask the laboratory."
+        return Verdict(
+            drug, Cover.IF_SUSCEPTIBLE, "unclear_report", why, _LABORATORY, is_precaution=True
+        )
+
+
+@lru_cache(maxsize=2048)
+def verdicts(traits: Traits, site: Site, source: str | None = None) -> Verdicts:
+    return Verdicts(traits.at(source), site)
+
+
 def verdict(traits: Traits, drug: str, site: Site, source: str | None = None) -> Verdict | None:
-    """None when nothing is known: an unrecognised organism that was not tested against the drug."""
-    traits = traits.at(source)
-    if traits.in_doubt:
-        return _at_worst(traits, drug, site)
-    results = dict(traits.results)
-    tested = _tested(drug, results[drug], site) if drug in results else None
-    if traits.organism is None:
-        return tested
-    held = inferences(traits, site).values()
-    about_drug = [one for one in held if drug in one.rule.drugs and not one.rule.with_]
-    alone = _weighed(_expected(traits.organism, traits, drug, site), tested, about_drug, site)
-    partners = frozenset().union(*(_partners(drug, one.rule, results) for one in held))
-    return replace(alone, partners=partners) if partners and not alone.covers else alone
-
-
-def _at_worst(traits: Traits, drug: str, site: Site) -> Verdict | None:
-    """A drug is not relied on if it would fail were each unclear result an R."""
-    clear = traits._replace(in_doubt=frozenset())
-    results = dict(traits.results) | dict.fromkeys(traits.in_doubt, "R")
-    found = verdict(clear, drug, site)
-    at_worst = verdict(clear._replace(results=frozenset(results.items())), drug, site)
-    if at_worst is None or at_worst.covers or (found and not found.covers):
-        return found
-    why = "Its report is unclear, and may mean that it resists this drug. Ask the laboratory."
-    return Verdict(
-        drug, Cover.IF_SUSCEPTIBLE, "unclear_report", why, _LABORATORY, is_precaution=True
-    )
+    return verdicts(traits, site, source)[drug]
 
 
 def _weighed(
     expected: Verdict, tested: Verdict | None, held: list[Inference], site: Site
 ) -> Verdict:
+    if expected.cover is Cover.NO:
+        return expected
+    if not held or (tested and not tested.covers):
+        return tested or expected
+
     def first(among: Iterable[Inference], *covers: Cover) -> Verdict | None:
         found = (_inferred(expected.drug, one, site) for one in among if one.rule.cover in covers)
         return next(found, None)
 
-    if expected.cover is Cover.NO:
-        return expected
-    if tested and not tested.covers:
-        return tested
     # Resistance that is inferred outranks a susceptible result.
     found = (
         first(held, Cover.NO)
@@ -125,7 +148,7 @@ def _weighed(
 
 
 def _partners(drug: str, rule: CoverRule, results: dict[str, str]) -> frozenset[str]:
-    if not rule.with_ or drug not in rule.drugs | rule.with_:
+    if drug not in rule.drugs and drug not in rule.with_:
         return frozenset()
     partners = rule.with_ if drug in rule.drugs else rule.drugs
     if rule.is_conditional:  # The mechanism explains why each drug tests resistant alone.
@@ -133,11 +156,12 @@ def _partners(drug: str, rule: CoverRule, results: dict[str, str]) -> frozenset[
     return frozenset(one for one in partners if "R" not in (results.get(drug), results.get(one)))
 
 
-@lru_cache(maxsize=8192)
-def _covering_sets(
-    traits: Traits, drugs: tuple[str, ...], site: Site, source: str | None
+def covering_sets(
+    traits: Traits, drugs: Iterable[str], site: Site, source: str | None = None
 ) -> tuple[tuple[str, ...], ...]:
-    found = {drug: verdict(traits, drug, site, source) for drug in drugs}
+    """Each of these drugs that covers the isolate, and each pair that does so only together."""
+    by_drug = verdicts(traits, site, source)
+    found = {drug: by_drug[drug] for drug in drugs}
     # Any drug may cover an unrecognised organism, until some drug is known to.
     is_open = all(result == "R" for _, result in traits.results)
     singles = [(drug,) for drug, one in found.items() if (one.covers if one else is_open)]
@@ -145,17 +169,10 @@ def _covering_sets(
         (drug, other)
         for index, (drug, one) in enumerate(found.items())
         if one and one.partners
-        for other in drugs[index + 1 :]
+        for other in list(found)[index + 1 :]
         if other in one.partners and (other,) not in singles
     ]
     return (*singles, *pairs)
-
-
-def covering_sets(
-    traits: Traits, drugs: Iterable[str], site: Site, source: str | None = None
-) -> tuple[tuple[str, ...], ...]:
-    """Each of these drugs that covers the isolate, and each pair that does so only together."""
-    return _covering_sets(traits, tuple(dict.fromkeys(drugs)), site, source)
 
 
 def leaves_uncovered(verdicts: Iterable[Verdict | None]) -> bool:
@@ -174,6 +191,7 @@ def expected_to_work(traits: Traits, drug: str, site: Site) -> bool | None:
     return found.is_precaution or (found.covers and found.rule != _INTERMEDIATE)
 
 
+@lru_cache(maxsize=1024)
 def _tested(drug: str, result: str, site: Site) -> Verdict:
     if result == "SDD" or (result == "I" and Policy.of(site).intermediate_covers):
         return Verdict(drug, Cover.YES, "antibiogram", "It needs increased exposure.", _LABORATORY)
@@ -191,21 +209,16 @@ def _spectrum_of(organism: Organism, site: Site) -> list[CoverRule]:
     return [rule for group in organism.lineage for rule in rules if group in rule.organisms]
 
 
-def _expected(organism: Organism, traits: Traits, drug: str, site: Site) -> Verdict:
-    for rule in _spectrum_of(organism, site):
-        if drug in rule.drugs and (not rule.sources or traits.is_at(rule.sources)):
-            name, why = _EXPECTED[rule.cover]
-            return Verdict(
-                drug,
-                rule.cover,
-                name,
-                rule.note or why,
-                rule.source,
-                is_provisional=True,
-                is_precaution=rule.precaution,
-            )
-    name, why = _EXPECTED[Cover.IF_SUSCEPTIBLE]
-    return Verdict(drug, Cover.IF_SUSCEPTIBLE, name, why, "the spectrum table", is_provisional=True)
+@lru_cache(maxsize=16384)
+def _expected(
+    organism: Organism, source: str | None, is_in_blood: bool, drug: str, site: Site
+) -> Verdict:
+    traits = Traits(organism, source=source, is_in_blood=is_in_blood)
+    rules = (rule for rule in _spectrum_of(organism, site) if drug in rule.drugs)
+    rule = next((one for one in rules if not one.sources or traits.is_at(one.sources)), _NO_ROW)
+    name, why = _EXPECTED[rule.cover]
+    found = Verdict(drug, rule.cover, name, rule.note or why, rule.source)
+    return found._replace(is_provisional=True, is_precaution=rule.precaution)
 
 
 def _inferred(drug: str, inference: Inference, site: Site) -> Verdict:

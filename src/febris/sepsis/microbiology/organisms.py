@@ -30,6 +30,10 @@ class Organism(NamedTuple):
     is_treated: bool = False  # not a bacterium, but an ICU's drugs treat it
     colonises: tuple[str, ...] = ()  # the specimens in which it is no sign of infection
 
+    @property
+    def key(self) -> str:
+        return self.lineage[0]
+
     def is_a(self, group: str) -> bool:
         return group in self.lineage
 
@@ -39,7 +43,7 @@ class Organism(NamedTuple):
             # A stain tells colour and shape; "in clusters" is only a hint.
             return self.is_a(other.lineage[-2:][0])
         is_guess = self.role is Role.STAIN and other.role is not Role.STAIN
-        return not is_guess and other.lineage[0] in self.lineage[1:]
+        return not is_guess and other.key in self.lineage[1:]
 
 
 class SpecimenRole(StrEnum):

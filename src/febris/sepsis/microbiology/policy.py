@@ -78,3 +78,7 @@ class Policy:
     @property
     def same_infection(self) -> timedelta:
         return timedelta(hours=self.same_infection_hours)
+
+    @property
+    def history(self) -> timedelta:
+        return timedelta(days=self.history_days)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property, lru_cache
+from itertools import product
 from typing import Literal, NamedTuple
 
 from febris.errors import InputError
@@ -28,8 +29,8 @@ class Traits(NamedTuple):
     """All that cover depends on."""
 
     organism: Organism | None
-    named: frozenset[str]  # the inference rules that its report calls for
-    results: frozenset[tuple[str, str]]
+    named: frozenset[str] = frozenset()  # the inference rules that its report calls for
+    results: frozenset[tuple[str, str]] = frozenset()
     sited: frozenset[QualifiedResult] = frozenset()  # for drugs with breakpoints by site
     source: str | None = None
     is_in_blood: bool = False
@@ -72,6 +73,12 @@ class CoverRule:
     @cached_property
     def is_conditional(self) -> bool:
         return bool(self.named or self.denied or self.tested or self.given)
+
+    @cached_property
+    def triggers(self) -> frozenset[tuple[str, str]]:
+        """Each drug and result that calls for it. SDD predicts what S does."""
+        results = (*self.result, "SDD") if "S" in self.result else self.result
+        return frozenset(product(self.tested, results))
 
 
 class Inference(NamedTuple):
@@ -124,19 +131,18 @@ def _rules_about(organism: Organism, site: Site) -> list[CoverRule]:
 def inferences(traits: Traits, site: Site) -> Mapping[str, Inference]:
     """The rules that hold for an isolate, by key, in the table's order."""
     held: dict[str, Inference] = {}
-    # A drug that works at increased exposure predicts what a susceptible one does.
-    results = {drug: "S" if result == "SDD" else result for drug, result in traits.results}
     for rule in _rules_about(traits.organism, site) if traits.organism else ():
-        if (rule.sources and not traits.is_at(rule.sources)) or not rule.unless.isdisjoint(held):
+        if not rule.triggers.isdisjoint(traits.results):
+            drug, result = min(rule.triggers & traits.results)
+            evidence = drug, "S" if result == "SDD" else result
+        elif (
+            rule.rule in traits.named or not rule.is_conditional or not rule.given.isdisjoint(held)
+        ):
+            evidence = None
+        else:
             continue
-        markers = [
-            drug for drug in rule.tested.intersection(results) if results[drug] in rule.result
-        ]
-        is_called_for = rule.rule in traits.named or not rule.given.isdisjoint(held)
-        if markers:
-            held[rule.rule] = Inference(rule, (min(markers), results[min(markers)]))
-        elif is_called_for or not rule.is_conditional:
-            held[rule.rule] = Inference(rule, None)
+        if (not rule.sources or traits.is_at(rule.sources)) and rule.unless.isdisjoint(held):
+            held[rule.rule] = Inference(rule, evidence)
     return held
 
 
