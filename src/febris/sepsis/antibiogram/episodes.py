@@ -102,7 +102,8 @@ def episodes_of(
             left_out.results[name] += 1
         is_all = is_control or sample.specimen.key == "control"
         own = [one for one in sample.isolates if not (is_all or _CONTROL_STRAIN.search(one.name))]
-        left_out.isolates[CONTROLS] += len(sample.isolates) - len(own)
+        if controls := len(sample.isolates) - len(own):
+            left_out.isolates[CONTROLS] += controls
         sample.isolates = own
         if sample.written and not sample.specimen.key and any(map(is_pathogen, own)):
             left_out.specimens[sample.written] += len(own)

@@ -1,6 +1,6 @@
 """Learning an antibiogram: from records to infections, and from infections to rates."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -163,36 +163,33 @@ def _graded(episodes: Sequence[Episode], site: Site) -> tuple[list[Episode], lis
     Results that have only an MIC are seldom a fair sample, so where they are many, that drug's
     other results for the organism are dropped too.
     """
-    isolates = [one for episode in episodes for one in episode.isolates]
-    counts: dict[str, Counter[tuple[str, str]]] = {key: Counter() for key, _ in isolates}
-    for key, traits in isolates:
+    counts: dict[str, Counter[tuple[str, str]]] = defaultdict(Counter)  # by organism
+    for key, traits in (one for episode in episodes for one in episode.isolates):
         counts[key].update(traits.results)
-    ungraded = Counter(pair for episode in episodes for pair in episode.ungraded)
-    dropped = set()
+    # By organism: what each drug and result becomes, if it changes.
+    changes: dict[str, dict[tuple[str, str], str | None]] = defaultdict(dict)
+    for key, own in counts.items():
+        for drug in (drug for drug, result in own if result == "I"):
+            is_wild = own[drug, "I"] >= max(4 * own[drug, "S"], FEWEST_PATIENTS)
+            changes[key][drug, "I"] = "S" if is_wild or Policy.of(site).intermediate_covers else "R"
+    ungraded, dropped = Counter(pair for episode in episodes for pair in episode.ungraded), set()
     for (key, drug), count in ungraded.items():
-        graded = sum(counts.get(key, Counter())[drug, result] for result in RESULTS)
-        if count > _MOST_UNGRADED * (count + graded):
-            dropped.add((key, drug))
-
-    def letter(key: str, drug: str) -> str:
-        is_wild = counts[key][drug, "I"] >= max(4 * counts[key][drug, "S"], FEWEST_PATIENTS)
-        return "S" if is_wild or Policy.of(site).intermediate_covers else "R"
+        if count > _MOST_UNGRADED * (count + sum(counts[key][drug, one] for one in RESULTS)):
+            changes[key] |= {(drug, result): None for result in RESULTS}
+            dropped.add(in_sentence(antibiotics(site)[drug].label))
 
     def regraded(one: FirstIsolate) -> FirstIsolate:
-        kept = (pair for pair in one.traits.results if (one.key, pair[0]) not in dropped)
-        results = frozenset((d, letter(one.key, d) if r == "I" else r) for d, r in kept)
-        return one._replace(traits=one.traits._replace(results=results))
+        if changes[one.key].keys().isdisjoint(one.traits.results):
+            return one
+        pairs = ((drug, changes[one.key].get((drug, was), was)) for drug, was in one.traits.results)
+        results = frozenset((drug, result) for drug, result in pairs if result)
+        return FirstIsolate(one.key, one.traits._replace(results=results))
 
-    cautions = []
-    if ungraded:
-        told = f"Results with only an MIC or a zone were not used: {ungraded.total():,}."
-        if drugs := sorted({in_sentence(antibiotics(site)[drug].label) for _, drug in dropped}):
-            told += (
-                f" They would bias the rates of {some_of(drugs, 30)}, so for each organism with "
-                f"over {_MOST_UNGRADED:.0%} of such results that drug has no local rate."
-            )
-        cautions.append(f"{told} Export S, I or R beside each.")
-    new = {one: regraded(one) for one in set(isolates)}
-    return [
-        replace(e, isolates=tuple(map(new.__getitem__, e.isolates))) for e in episodes
-    ], cautions
+    told = f"Results with only an MIC or a zone were not used: {ungraded.total():,}."
+    if dropped:
+        told += (
+            f" They would bias the rates of {some_of(sorted(dropped), 30)}, so for each organism "
+            f"with over {_MOST_UNGRADED:.0%} of such results that drug has no local rate."
+        )
+    cautions = [f"{told} Export S, I or R beside each."] if ungraded else []
+    return [replace(one, isolates=tuple(map(regraded, one.isolates))) for one in episodes], cautions

@@ -72,8 +72,9 @@ class _Learner:
             panel_of = {one: n for n, one in enumerate(dict.fromkeys(one for _, one in tested))}
             flags = result_flags([results[one] for one in panel_of], self.drugs)
             panels, own = [panel_of[one] for _, one in tested], Counter(who for who, _ in tested)
-            patients = np.bincount(panels, [1 / own[who] for who, _ in tested])
-            leaves = leaves_of(flags * can_work, np.bincount(panels), patients, shares, activity)
+            isolates = np.bincount(panels).astype(float)
+            patients = np.bincount(panels, [1 / own[who] for who, _ in tested]).astype(float)
+            leaves = leaves_of(flags * can_work, isolates, patients, shares, activity)
             local = [self._settled(leaf, can_work, organism) for leaf in leaves]
             # As laboratories count: each patient's first isolate, and only what was tested.
             firsts = {who: panel_of[one] for who, one in reversed(tested) if one.results}

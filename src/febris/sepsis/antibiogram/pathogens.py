@@ -3,7 +3,7 @@
 Many regimens are worked out at once, each as a row of the arrays.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from math import sqrt
@@ -75,7 +75,7 @@ class Regimens(NamedTuple):
 @lru_cache(maxsize=4096)
 def _known_activity(
     isolate: Traits, drugs: tuple[str, ...], site: Site, has_rates: bool
-) -> tuple[Vector, list[tuple[str, Collection[str]]]]:
+) -> tuple[Vector, list[tuple[str, frozenset[str]]]]:
     """By drug: the chance, or NaN where the rates decide. And each drug that needs a partner."""
     found, tested = verdicts(isolate, site), dict(isolate.results)
     known = np.array([settled_activity(found[drug], drug in tested) for drug in drugs], float)
@@ -136,8 +136,8 @@ class PathogenDistribution:
         second = strains.by_organism((self.weights * missed**2).sum(axis=1))
         squared = first**2 / self.shares.clip(1e-12)
         counts = np.array([*map(strains.tested, regimens.drugs), np.full(len(self.shares), np.inf)])
-        is_shown = np.append(self._known(regimens.drugs) > 0.9, False)[regimens.places].any(axis=0)
-        tested = counts[regimens.places].min(axis=0) + _RESULT_WORTH * is_shown[:, None]
+        is_shown = np.append(self._known(regimens.drugs) > 0.9, False)[regimens.places, None]
+        tested = counts[regimens.places].min(axis=0) + _RESULT_WORTH * is_shown.any(axis=0)
         between_organisms = squared.sum(axis=1) - first.sum(axis=1) ** 2
         between_patterns = (second - squared) / (strains.isolates + PUBLISHED_ISOLATES)
         within_patterns = (first - second) / (tested + PUBLISHED_ISOLATES)

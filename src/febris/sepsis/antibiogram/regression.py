@@ -49,6 +49,7 @@ SHARED_SPREADS = {
     },
 }
 # And each factor's own row, by its kind. A name in capitals is a group from `_attribute_groups`.
+# Each entry is a pool, over all the factors of its kind.
 _OWN_SPREADS = {
     "everyone": {"ORGANISMS": 1.2, "OVERALL": 0.4, "RESISTANCES": 0.3, "PATTERNS": 0.4},
     "site": {"ORGANISMS": 0.8, "organism:gram_negative": 0.4},
@@ -82,16 +83,6 @@ class Coefficient(NamedTuple):
     pool: str
 
 
-def _pool(factor, kind, group):
-    if (
-        factor in SHARED_SPREADS
-        or group in ("OVERALL", "organism:gram_negative", "hospital organism", "the same marker")
-        or (kind, group) == ("everyone", "RESISTANCES")
-    ):
-        return ""
-    return group if group == "OTHERS" else f"{kind} {group}"
-
-
 def coefficients(
     patients: Mapping[str, int], strains: Strains, published: Mapping[str, Factor]
 ) -> Iterator[Coefficient]:
@@ -102,10 +93,9 @@ def coefficients(
         if count < (FEWEST_PATIENTS if kind in OF_THE_SITE else ENOUGH_PATIENTS):
             continue
         ratios = published[factor].odds_ratios if factor in published else {}
-        spreads = SHARED_SPREADS.get(factor) or _OWN_SPREADS.get(kind, {})
         options = {
-            favours: (spread, _pool(factor, kind, group))
-            for group, spread in spreads.items()
+            favours: (spread, "" if factor in SHARED_SPREADS else f"{kind} {group}")
+            for group, spread in (SHARED_SPREADS.get(factor) or _OWN_SPREADS.get(kind, {})).items()
             for favours in groups.get(group, [group])
             if factor != "onset:unknown"
         }

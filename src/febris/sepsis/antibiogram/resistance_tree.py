@@ -35,7 +35,7 @@ def leaves_of(
 
     A patient's isolates share one in `patients`, so that a sum is at most the patients in it.
     """
-    is_tested = results.any(axis=(0, 1))
+    is_tested = results.sum(axis=(0, 1)) > 0
     results = results[..., is_tested]
     expected = _expected(results, shares, activity, is_tested)
     nodes = [_Node(np.arange(len(expected)), isolates, patients, results, expected[:, is_tested])]

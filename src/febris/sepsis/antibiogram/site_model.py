@@ -39,7 +39,7 @@ _NEGLIGIBLE = 1e-3  # a strain's posterior weight, beside the likeliest
 # claim the isolates of a rare one, and so understate resistance.
 _SURPRISE = 2e-4
 _SMALLEST_WRITTEN = 0.02  # log odds
-_ROUNDS = (40, 30, 30, 50)
+_ROUNDS = (15, 10, 10, 30)  # steps of descent; the spreads are learned anew between rounds
 _MIXING_ROUNDS = 25
 # How many local cases the published figures are worth.
 _PRIOR_INFECTIONS, _PRIOR_LEADS, _PRIOR_COMPANIONS, _PRIOR_MIXED = 15, 10, 6, 5
@@ -100,7 +100,7 @@ class SiteModel:
         mixed = [len(one.isolates) - 1 for one in self._typical if len(one.isolates) > 1]
         expected = sum(published[self._syndrome_of(one)].polymicrobial for one in self._typical)
         further = (sum(mixed) + _USUAL_FURTHER * _PRIOR_MIXED) / (len(mixed) + _PRIOR_MIXED)
-        companions = {}
+        companions: dict[str, Vector] = {}
         for source in self._sources:  # They lean with the onset as the leading organisms do.
             keys = [syndrome_key(source, onset) for onset in ONSETS]
             sizes = [len(seen.get(key, ())) + 1 for key in keys]

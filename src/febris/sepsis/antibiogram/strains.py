@@ -120,7 +120,8 @@ class Strains:
                 fits = [own == key or bool(one and one.is_a(key)) for own, one in pairs]
                 return np.array(fits, float)[self.organism]
             case "hospital organism":
-                return np.max([self.attribute(f"organism:{one}") for one in _OF_HOSPITALS], axis=0)
+                each = [self.attribute(f"organism:{one}") for one in _OF_HOSPITALS]
+                return np.asarray(np.max(each, axis=0))
             case "marker":
                 return self._acquired([key in pattern.markers for pattern in self.patterns])
             case "multiresistant":
@@ -208,5 +209,6 @@ class RiskModel:
     def returning(self, earlier: Earlier, usual: Vector, source: str) -> Vector:
         """By strain: an earlier isolate's weight beside the `usual` shares."""
         was = usual * self.strains.likelihood(earlier.traits)
-        terms = return_terms(earlier, usual @ self.strains.fitting(earlier.traits.organism), source)
+        share = float(usual @ self.strains.fitting(earlier.traits.organism))
+        terms = return_terms(earlier, share, source)
         return np.asarray(np.exp(terms @ self.return_weights) * was / (was.sum() or 1))

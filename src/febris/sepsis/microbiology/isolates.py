@@ -5,7 +5,7 @@ from collections import defaultdict
 from copy import copy
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from febris.display.prose import excerpt
 from febris.sepsis.microbiology.organisms import Organism, Role, Specimen, SpecimenRole
@@ -77,7 +77,7 @@ class Isolate:
         is_pathogen = self.role in (Role.PATHOGEN, Role.STAIN) or organism.is_treated
         return is_pathogen and specimen.key not in organism.colonises
 
-    @property
+    @cached_property
     def traits(self) -> Traits:
         lender, specimen = self.lender or self, self.sample.specimen
         stated = frozenset(self.stated | lender.stated)
