@@ -23,6 +23,8 @@ from febris.events.schema import Kind
 from febris.io.database import Connection, column_types, identifier, literal, load_sql, select
 from febris.sources.table_files import file_list, find_table, first_lines, parts
 
+# A buffer is filled each time that a query names the file, and DuckDB's own takes 32 MB.
+_BUFFER_BYTES = "4_000_000"
 _ROUNDED_ID = re.compile(r"-?\d[.,]?\d*E\+\d\d")
 _DECIMAL_COMMA = r"^([<>]?-?\d+),(\d+)$"
 _SERIAL = r"\d{5,6}(\.\d+)?$"  # days from 30 December 1899
@@ -110,8 +112,8 @@ def _scan(
     above, lines = first_lines(first, types)
     # DuckDB would guess the quotation mark from the first rows, which often have none.
     quote = "''" if table.tabs_are_unquoted and "\t" in "".join(lines[:1]) else "'\"'"
-    dialect = {"header": "true", "quote": quote, "escape": quote} | options
-    dialect |= {"skip": str(above)} if above else {}
+    dialect = {"header": "true", "quote": quote, "escape": quote, "buffer_size": _BUFFER_BYTES}
+    dialect |= options | ({"skip": str(above)} if above else {})
     sniffing = dialect | dict.fromkeys(("auto_detect", "all_varchar", "ignore_errors"), "true")
     [(separator, found)] = connection.sql(
         f"SELECT Delimiter, Columns FROM sniff_csv({file_list([first])[1:-1]}, {_named(sniffing)})"
