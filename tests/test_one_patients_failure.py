@@ -39,10 +39,10 @@ def fail_for_patient_3(monkeypatch, module, name):
 def test_the_others_are_served(records, tmp_path, monkeypatch, capsys, command):
     from febris.immune import patient
     from febris.sepsis.antibiogram import episodes
-    from febris.sepsis.cohort import patient_pass
+    from febris.sepsis.cohort import preparation
 
     if command == "prepare":
-        fail_for_patient_3(monkeypatch, patient_pass, "History")
+        fail_for_patient_3(monkeypatch, preparation, "History")
         served = len(sepsis.prepare(records, tmp_path / "cohort").stays())
     elif command == "antibiogram":
         fail_for_patient_3(monkeypatch, episodes, "episodes_of")

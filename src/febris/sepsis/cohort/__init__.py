@@ -7,39 +7,26 @@ from typing import TYPE_CHECKING
 
 import lazy_loader
 
-from febris.sepsis.patient.courses import antibiotic_courses
-from febris.sepsis.patient.history import current_stay
-from febris.sepsis.patient.kidney import kidney_injury
-from febris.sepsis.patient.sofa import sofa_hours
-from febris.sepsis.patient.statics import statics
+from febris.sepsis.patient.courses import antibiotic_courses as antibiotic_courses
+from febris.sepsis.patient.history import current_stay as current_stay
+from febris.sepsis.patient.kidney import kidney_injury as kidney_injury
+from febris.sepsis.patient.sofa import sofa_hours as sofa_hours
+from febris.sepsis.patient.statics import statics as statics
 
 if TYPE_CHECKING:
-    from febris.sepsis.cohort.eligibility import stay_timelines
-    from febris.sepsis.cohort.folder import Cohort, SepsisStay
-    from febris.sepsis.cohort.hourly_grid import timeline_at, timeline_of
-    from febris.sepsis.cohort.preparation import prepare
-
-__all__ = [
-    "Cohort",
-    "SepsisStay",
-    "antibiotic_courses",
-    "current_stay",
-    "kidney_injury",
-    "prepare",
-    "sofa_hours",
-    "statics",
-    "stay_timelines",
-    "timeline_at",
-    "timeline_of",
-]
+    from febris.sepsis.cohort.folder import Cohort as Cohort
+    from febris.sepsis.cohort.folder import SepsisStay as SepsisStay
+    from febris.sepsis.cohort.hourly_grid import stay_timelines as stay_timelines
+    from febris.sepsis.cohort.hourly_grid import timeline_at as timeline_at
+    from febris.sepsis.cohort.hourly_grid import timeline_of as timeline_of
+    from febris.sepsis.cohort.preparation import prepare as prepare
 
 # Advice without a model needs none of these.
 __getattr__, _, _ = lazy_loader.attach(
     __name__,
     submod_attrs={
-        "eligibility": ["stay_timelines"],
         "folder": ["Cohort", "SepsisStay"],
-        "hourly_grid": ["timeline_at", "timeline_of"],
+        "hourly_grid": ["stay_timelines", "timeline_at", "timeline_of"],
         "preparation": ["prepare"],
     },
 )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from datetime import datetime
 from functools import partial
 from itertools import chain
@@ -21,10 +21,10 @@ from febris.io.database import connect, literal
 from febris.io.outputs import FolderFormat
 from febris.io.workers import map_shards
 from febris.sepsis.antibiogram.episodes import episodes_of
-from febris.sepsis.cohort.eligibility import Criteria, screen
+from febris.sepsis.cohort.hourly_grid import Criteria, screen
 from febris.sepsis.cohort.layouts import with_antibiogram
 from febris.sepsis.cohort.parquet_files import (
-    STAYS,
+    TABLES,
     DamagedColumn,
     check_columns,
     read_timelines,
@@ -51,15 +51,7 @@ COHORT_FORMAT = FolderFormat("cohort", "cohort.json", [_with_the_sources_definit
 # Cohorts that were prepared before doses were read have no such columns.
 _OPTIONAL_COLUMNS = ("frequency", "indication")
 
-_FAULTS = (
-    AttributeError,
-    LookupError,
-    OSError,
-    TypeError,
-    ValueError,
-    pa.ArrowException,
-    duckdb.Error,
-)
+_FAULTS = (AttributeError, LookupError, OSError, TypeError, ValueError)
 
 
 @dataclass(frozen=True)
@@ -122,7 +114,7 @@ class Cohort:
 
     def stays(self) -> list[SepsisStay]:
         """Every stay with sepsis, trained on or not, by patient and admission."""
-        with self._file("stays", STAYS) as path:
+        with self._file("stays", TABLES["stays"]) as path:
             return msgspec.convert(pq.read_table(path).to_pylist(), list[SepsisStay])
 
     def timelines(self, layout: Layout | None = None) -> list[Timeline]:
@@ -130,7 +122,7 @@ class Cohort:
         if layout in (None, self.layout):
             with self._file("timelines", timeline_schema(self.layout)) as path:
                 return list(read_timelines(path, self.layout))
-        return list(self.rebuilt_timelines(layout))
+        return list(chain.from_iterable(self.rebuilt_timelines(layout)))
 
     def layout_for_seed(self, seed: int) -> Layout:
         """Another seed has other test patients, whose cultures the antibiogram must not hold."""
@@ -141,10 +133,9 @@ class Cohort:
         episodes = {record.subject_id: episodes_of(record) for record in chosen}
         return with_antibiogram(self.layout, episodes, seed, self.site)
 
-    def rebuilt_timelines(self, layout: Layout) -> Iterator[Timeline]:
-        job = partial(_timelines_of, layout, self.criteria)
-        for timelines in map_shards(job, self.shards()):
-            yield from (replace(timeline, layout=layout) for timeline in timelines)
+    def rebuilt_timelines(self, layout: Layout) -> Iterator[list[Timeline]]:
+        """A few patients at a time."""
+        return map_shards(partial(_timelines_of, layout, self.criteria), self.shards())
 
     def records(self, subject: str | None = None) -> Iterator[Record]:
         """The whole record of each patient with sepsis, or of one of them."""
@@ -170,9 +161,8 @@ class Cohort:
 
 
 def _timelines_of(layout: Layout, criteria: Criteria, shard: RecordShard) -> list[Timeline]:
-    """Without their layout, which holds a whole antibiogram."""
     stays = (stay for record in shard for stay in screen(History(record), layout, criteria))
-    return [replace(one.result, layout=None) for one in stays if isinstance(one.result, Timeline)]
+    return [one.result for one in stays if isinstance(one.result, Timeline)]
 
 
 @contextmanager
@@ -181,7 +171,7 @@ def _undamaged(path: Path) -> Iterator[None]:
         yield
     except (MemoryError, duckdb.OutOfMemoryException):
         raise
-    except _FAULTS as error:
+    except (*_FAULTS, pa.ArrowException, duckdb.Error) as error:
         # A library's own message could quote a patient's row.
         cause = f" ({error})" if isinstance(error, DamagedColumn) else ""
         raise InputError(

@@ -1,7 +1,7 @@
 """The Parquet tables of a cohort folder, written in batches so that memory stays flat."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -15,32 +15,22 @@ from febris.sepsis.timeline import OUTCOMES, STATICS, Ending, Layout, Timeline
 _TEXT, _TIME, _NUMBER = pa.string(), pa.timestamp("us"), pa.float32()
 _ROWS_PER_GROUP = 100_000
 _WIDER = {_TEXT: pa.large_string()}  # as other tools save text
-_NEVER_EMPTY = (
-    "subject_id",
-    "code",
-    "kind",
-    "start",
-    "hour",
-    "treatment_",
-    "cover_",
-    "earlier_",
-    "chance_",
-    "fact_",
-)
+_NEVER_EMPTY = ("subject_id", "code", "kind", "start", "hour")
+_NEVER_EMPTY_GRIDS = ("treatment_", "cover_", "earlier_", "chance_", "fact_")
 _IDS = {"subject_id": _TEXT, "stay_id": _TEXT}
-
-SOFA = pa.schema(_IDS | {"time": _TIME, "sofa": pa.float64()} | dict.fromkeys(ORGANS, pa.int8()))
-KDIGO = pa.schema(
-    _IDS
-    | {"time": _TIME, "creatinine": pa.float64()}
-    | dict.fromkeys(("by_creatinine", "by_urine", "by_dialysis", "stage"), pa.int8())
-)
-STAYS = pa.schema(
-    _IDS
-    | dict.fromkeys(("onset", "time_zero", "admission", "end"), _TIME)
-    | dict.fromkeys(("ending", "exclusion"), _TEXT)
-    | {"is_derived": pa.bool_()}
-)
+_STAGES = ("by_creatinine", "by_urine", "by_dialysis", "stage")
+_TIMES = ("onset", "time_zero", "admission", "end")
+TABLES = {
+    name: pa.schema(_IDS | columns)
+    for name, columns in {
+        "sofa": {"time": _TIME, "sofa": pa.float64()} | dict.fromkeys(ORGANS, pa.int8()),
+        "kdigo": {"time": _TIME, "creatinine": pa.float64()} | dict.fromkeys(_STAGES, pa.int8()),
+        "stays": dict.fromkeys(_TIMES, _TIME)
+        | {"ending": _TEXT, "exclusion": _TEXT, "is_derived": pa.bool_()},
+    }.items()
+}
+# The first columns' values, the same in each row, and then arrays of one column or several.
+StayRows = tuple[Sequence[Any], Sequence[np.ndarray]]
 
 
 def _grid_columns(layout: Layout) -> dict[str, list[str]]:
@@ -70,70 +60,51 @@ def timeline_schema(layout: Layout) -> pa.Schema:
     return pa.schema(columns)
 
 
-class TableBuilder:
-    """Takes a stay's rows at a time. NaN becomes null."""
-
-    def __init__(self, schema: pa.Schema) -> None:
-        self._schema = schema
-        self._constants: list[Sequence[Any]] = []
-        self._blocks: list[Sequence[np.ndarray]] = []
-
-    def add(self, constants: Sequence[Any], *blocks: np.ndarray) -> None:
-        """The first columns' values, the same in each row, then arrays of one column or several."""
-        self._constants.append(constants)
-        self._blocks.append(blocks)
-
-    def table(self) -> pa.Table:
-        lengths = [len(blocks[0]) if blocks else 1 for blocks in self._blocks]
-        if not (rows := sum(lengths)):
-            return self._schema.empty_table()
-        stay = pa.array(np.arange(len(lengths)).repeat(lengths))
-        constants = zip(*self._constants, strict=True)
-        columns = [pa.array(values, from_pandas=True).take(stay) for values in constants]
-        for parts in zip(*self._blocks, strict=True):
-            block = np.concatenate(parts).reshape(rows, -1)
-            columns += (pa.array(column, from_pandas=True) for column in block.T.copy())
-        return pa.table(columns, names=self._schema.names).cast(self._schema)
-
-
 class TableWriter(pq.ParquetWriter):  # type: ignore[misc]
-    """Gathers small tables into row groups, and never splits one between two."""
+    """Gathers stays into row groups, and never splits one between two. NaN becomes null."""
 
     def __init__(self, path: Path, schema: pa.Schema) -> None:
-        self._tables: list[pa.Table] = []
+        self._stays: list[StayRows] = []
+        self._rows = 0
         super().__init__(path, schema)
 
-    def add(self, table: pa.Table) -> None:
-        self._tables.append(table)
-        if sum(map(len, self._tables)) >= _ROWS_PER_GROUP:
+    def add(self, stay: StayRows) -> None:
+        self._stays.append(stay)
+        self._rows += len(stay[1][0])
+        if self._rows >= _ROWS_PER_GROUP:
             self._flush()
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
-        if error_type is None:
+        if error_type is None and self._rows:
             self._flush()
         self.close()
 
     def _flush(self) -> None:
-        if rows := sum(map(len, self._tables)):
-            self.write_table(pa.concat_tables(self._tables).combine_chunks(), row_group_size=rows)
-        self._tables = []
+        constants, blocks = zip(*self._stays, strict=True)
+        stay = np.arange(len(blocks)).repeat([len(own[0]) for own in blocks])
+        columns = [
+            pa.array(one, from_pandas=True).take(stay) for one in zip(*constants, strict=True)
+        ]
+        for parts in zip(*blocks, strict=True):
+            block = np.concatenate([np.atleast_2d(part.T) for part in parts], axis=1)
+            columns += (pa.array(column, from_pandas=True) for column in block)
+        self.write_table(pa.table(columns, names=self.schema.names).cast(self.schema), self._rows)
+        self._stays, self._rows = [], 0
 
 
-def timeline_table(timelines: Iterable[Timeline], layout: Layout) -> pa.Table:
-    """Of timelines that have this layout's columns."""
-    grids = [grid for grid, names in _grid_columns(layout).items() if names]
-    rows = TableBuilder(timeline_schema(layout))
-    for timeline in timelines:
-        names = timeline.subject_id, timeline.stay_id, timeline.start, timeline.ending.value
-        blocks = (getattr(timeline, grid) for grid in grids)
-        rows.add((*names, *timeline.static.tolist()), timeline.hours, *blocks)
-    return rows.table()
-
-
-def write_timelines(tables: Iterable[pa.Table], path: Path, layout: Layout) -> None:
+def write_timelines(shards: Iterable[Iterable[Timeline]], path: Path, layout: Layout) -> None:
+    """Timelines that have this layout's columns."""
+    grids = ["hours", *(grid for grid, names in _grid_columns(layout).items() if names)]
     with TableWriter(path, timeline_schema(layout)) as writer:
-        for table in tables:
-            writer.add(table)
+        for one in chain.from_iterable(shards):
+            constants = (
+                one.subject_id,
+                one.stay_id,
+                one.start,
+                one.ending.value,
+                *one.static.tolist(),
+            )
+            writer.add((constants, [getattr(one, grid) for grid in grids]))
 
 
 class DamagedColumn(ValueError):
@@ -150,7 +121,7 @@ def check_columns(path: Path, schema: pa.Schema, optional: Sequence[str]) -> Non
     for group in map(metadata.row_group, range(metadata.num_row_groups)):
         for column in map(group.column, range(group.num_columns)):
             name, counts = column.path_in_schema, column.statistics
-            if name.startswith(_NEVER_EMPTY) and counts and counts.null_count:
+            if name.startswith(_NEVER_EMPTY + _NEVER_EMPTY_GRIDS) and counts and counts.null_count:
                 raise DamagedColumn(f"empty cells in the column {name}")
 
 
