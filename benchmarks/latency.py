@@ -1,12 +1,18 @@
 """How quickly `febris serve` answers on loopback: alone, and to 20 clients at once.
 
+    git worktree add ../earlier COMMIT
+    python -m benchmarks.latency ../earlier
+
+compares with another commit, on one model that it trains. Run nothing else meanwhile.
+
 Every patient has an id and a last ALT of their own, and an answer must show both and no other's.
 The patients and the model are simulated; the model has the default size and a short training.
 """
 
+import argparse
 import json
+import os
 import re
-import signal
 import subprocess
 import sys
 import tempfile
@@ -22,11 +28,10 @@ import httpx
 import numpy as np
 
 from benchmarks.tables import table
-from febris.sepsis.cohort import prepare
-from febris.sepsis.forecast import PRESETS, train
-from febris.sepsis.simulation import simulate, write_events
 
+HERE = Path(__file__).parents[1]
 CLIENTS = 20
+STAYS = (24, 7 * 24, 90 * 24)
 HOURLY = {"sofa": 6, "sbp": 110, "dbp": 60}
 DAILY = {"creatinine": 1.0, "bilirubin_total": 0.8, "alt": 40, "platelets": 200, "bun": 20}
 FIRST_ALT = 7000  # above the limit, so that every answer quotes it
@@ -40,14 +45,49 @@ class Question(NamedTuple):
     alt: int
 
 
+class Figures(NamedTuple):
+    way: str
+    stay: str
+    rows: int
+    alone_ms: float
+    median_ms: float
+    slow_ms: float
+    per_second: float
+    requests: int
+    errors: int
+    mixed_up: int
+
+
 def run(quick: bool) -> str:
-    rounds, stays = (1, (24,)) if quick else (5, (24, 7 * 24, 90 * 24))
-    with tempfile.TemporaryDirectory() as folder, serving(model_in(Path(folder), quick)) as client:
-        return measure(client, stays, rounds)
+    with tempfile.TemporaryDirectory() as folder:
+        model = model_in(Path(folder), HERE)
+        with serving(model, HERE) as client:
+            rows = list(measure(client, STAYS[:1] if quick else STAYS, 1 if quick else 5))
+    header = ["way in", "stay", "rows", "alone, median ms", f"{CLIENTS} clients, median ms"]
+    header += ["95th centile ms", "answers/s", "requests", "errors", "mixed up"]
+    return table(header, [[row.way, row.stay, *map(round, row[2:])] for row in rows])
 
 
-def measure(client: httpx.Client, stays: tuple[int, ...], rounds: int) -> str:
-    rows = []
+def compare(other: Path, model: Path, rounds: int) -> str:
+    """Both servers run, and take turns at each row."""
+    with serving(model, other) as theirs, serving(model, HERE) as ours:
+        pairs = zip(measure(theirs, STAYS, rounds), measure(ours, STAYS, rounds), strict=True)
+        rows = [
+            [
+                now.way,
+                now.stay,
+                *(f"{ms:.1f}" for ms in (then.alone_ms, now.alone_ms)),
+                *(f"{rate:.1f}" for rate in (then.per_second, now.per_second)),
+                f"{now.per_second / then.per_second:.2f}",
+                sum(one.errors + one.mixed_up for one in (then, now)),
+            ]
+            for then, now in pairs
+        ]
+    header = ["way in", "stay", "other alone, ms", "here alone, ms", "other, answers/s"]
+    return table([*header, "here, answers/s", "times as many", "wrong answers"], rows)
+
+
+def measure(client: httpx.Client, stays: tuple[int, ...], rounds: int) -> Iterator[Figures]:
     for way, question_of in (("page", for_page), ("REST", for_rest), ("CDS Hooks", for_hooks)):
         for hours in stays:
             records = [record(number, hours) for number in range(CLIENTS)]
@@ -61,9 +101,7 @@ def measure(client: httpx.Client, stays: tuple[int, ...], rounds: int) -> str:
             figures = [np.median(times[0]), *np.percentile(times[1], [50, 95]), rate]
             faults = [fault for _, fault in alone + together]
             counts = [len(faults), faults.count("error"), faults.count("mixed up")]
-            rows.append([way, f"{hours // 24} d", len(records[0]), *map(round, figures), *counts])
-    header = ["way in", "stay", "rows", "alone, median ms", f"{CLIENTS} clients, median ms"]
-    return table([*header, "95th centile ms", "answers/s", "requests", "errors", "mixed up"], rows)
+            yield Figures(way, f"{hours // 24} d", len(records[0]), *figures, *counts)
 
 
 def ask(client: httpx.Client, question: Question) -> tuple[float, str | None]:
@@ -134,18 +172,28 @@ def for_hooks(client: httpx.Client, events: list[dict[str, Any]]) -> Question:
     return _question(f"/cds-services/{service['id']}", call | {"prefetch": prefetch}, events)
 
 
-def model_in(folder: Path, quick: bool) -> Path:
-    write_events(simulate(100, 0), folder / "events.parquet")
-    prepare(folder / "events.parquet", folder / "cohort", quiet=True)
-    settings = PRESETS["default"].changed({"epochs": 1} | ({"members": 1} if quick else {}))
-    train(folder / "cohort", folder / "model", settings)
+def _febris_of(checkout: Path) -> dict[str, str]:
+    return os.environ | {"PYTHONPATH": str(checkout / "src")}
+
+
+def model_in(folder: Path, checkout: Path) -> Path:
+    for words in (
+        "simulate --patients 100 --out events.parquet",
+        "prepare events.parquet --out cohort",
+        "train cohort --out model --epochs 1",
+    ):
+        command = [sys.executable, "-m", "febris", "sepsis", *words.split()]
+        subprocess.run(
+            command, cwd=folder, env=_febris_of(checkout), check=True, capture_output=True
+        )
     return folder / "model"
 
 
 @contextmanager
-def serving(model: Path) -> Iterator[httpx.Client]:
+def serving(model: Path, checkout: Path) -> Iterator[httpx.Client]:
     command = [sys.executable, "-m", "febris", "serve", "--port", "0", "--model", str(model)]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+    environment = _febris_of(checkout)
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment) as server:
         try:
             ready = next(line for line in server.stderr or () if "is ready at" in line)
             [address] = re.findall(r"http://\S+", ready)
@@ -153,4 +201,21 @@ def serving(model: Path) -> Iterator[httpx.Client]:
             with httpx.Client(base_url=address, headers=headers, timeout=120) as client:
                 yield client
         finally:
-            server.send_signal(signal.SIGINT)
+            server.terminate()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.latency", description=__doc__)
+    parser.add_argument("checkout", type=Path, help="a folder with another commit's src/febris")
+    parser.add_argument("--model", type=Path, help="one that both can open, to save the training")
+    parser.add_argument("--rounds", type=int, default=4, help="requests a client (%(default)s)")
+    options = parser.parse_args()
+    if not (options.checkout / "src" / "febris").is_dir():
+        parser.error(f"{options.checkout} has no src/febris")
+    with tempfile.TemporaryDirectory() as folder:
+        other = options.checkout.resolve()
+        print(compare(other, options.model or model_in(Path(folder), other), options.rounds))
+
+
+if __name__ == "__main__":
+    main()

@@ -43,7 +43,7 @@ EPIC = "urn:oid:1.2.840.114350.1.13.0.1.7.5.737384"
 
 def events(*resources):
     translator = Translator(SHIPPED, strict=False)
-    return fhir_events(translator, [("it", bundle(*resources))], ReadOptions())
+    return fhir_events(translator, bundle(*resources), ReadOptions())
 
 
 def cells(resources, code, *names):

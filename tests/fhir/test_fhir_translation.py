@@ -32,6 +32,7 @@ from febris.sepsis.microbiology.cultures import samples_of
 from febris.sepsis.microbiology.reports import read_report
 from febris.site import SHIPPED
 from febris.sources import read_records
+from febris.sources.fhir.documents import parsed
 from febris.sources.fhir.translator import Translator
 from febris.web.records import fhir_events
 
@@ -44,7 +45,7 @@ def unread(record):
 
 
 def events(*resources):
-    return fhir_events(Translator(SHIPPED), [("it", bundle(*resources))], ReadOptions())
+    return fhir_events(Translator(SHIPPED), bundle(*resources), ReadOptions())
 
 
 def cells(resources, *names):
@@ -309,7 +310,7 @@ def test_addresses_inside_a_bundle_lead_to_the_right_patient():
         {"resource": condition("J47.9", subject=to("urn:uuid:1"))},
         {"resource": condition("L04.0", subject=to("urn:uuid:2"))},
     ]
-    rows = Translator(SHIPPED).rows([("it", bundle(entry=entries))])
+    rows = Translator(SHIPPED).rows([parsed(bundle(entry=entries), "it")])
     found = {(row["subject_id"], row["code"]) for row in rows if row["code"].startswith("ICD")}
     assert found == {("ann", "ICD10CM:J47.9"), ("2", "ICD10CM:L04.0")}
 

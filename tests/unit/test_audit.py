@@ -16,7 +16,8 @@ from bedside import admitted, culture, flat, labs, record_of, row, when
 from febris import read_records
 from febris.sepsis.advice import advise
 from febris.sepsis.evaluation.audit import audit
-from febris.sepsis.unit.log import DECLINE_REASONS, AdviceLog
+from febris.sepsis.unit.items import DECLINE_REASONS
+from febris.sepsis.unit.log import AdviceLog
 from febris.sepsis.unit.reviews import replay
 
 MRSA = culture("Staphylococcus aureus", hour=1, seen=30, oxacillin="R", vancomycin="S")

@@ -57,7 +57,7 @@ def test_current_patients_are_listed_with_the_urgent_first(unit):
     )
     assert (first.day_of_therapy, first.cultures[0].result) == (2, "Pseudomonas aeruginosa")
     assert by_id["untreated"].advice.action == "start"
-    assert by_id["unmarked"].drugs == ["ciprofloxacin by mouth"]
+    assert by_id["unmarked"].drugs == ["oral ciprofloxacin"]
     assert [bed.subject_id for bed in beds if bed.silent_since] == ["unmarked"]
     assert [(bed.priority, bed.advice) for bed in beds[-2:]] == [("no_infection", None)] * 2
 

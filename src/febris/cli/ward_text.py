@@ -7,7 +7,7 @@ from rich.text import Text
 from febris.display.console import plain_table, stdout_console
 from febris.display.prose import counted, excerpt
 from febris.sepsis.advice import Urgency
-from febris.sepsis.unit.bed import Bed, Priority, standing
+from febris.sepsis.unit.bed import Bed, Priority
 from febris.sepsis.unit.ward import WardList
 
 _MARKS = {
@@ -66,7 +66,7 @@ def _cultures(bed: Bed) -> Text:
 def _advice(bed: Bed) -> Text:
     is_faint = bed.is_quiet or bed.priority is Priority.NO_INFECTION
     lines = [Text(bed.headline, "dim" if is_faint else "bold")]
-    if bed.items and (response := standing(bed.items[0])):
+    if bed.items and (response := bed.items[0].standing):
         lines.append(Text(response, "dim"))
     lines += (Text(notice.message, "red") for notice in bed.notices)
     for urgency, style in ((Urgency.CRITICAL, "red"), (Urgency.WARNING, "yellow")):

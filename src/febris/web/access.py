@@ -7,15 +7,8 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    ConfigDict,
-    Field,
-    SecretStr,
-    StringConstraints,
-    ValidationError,
-)
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, StringConstraints, ValidationError
+from pydantic.functional_validators import AfterValidator
 
 from febris.errors import InputError
 from febris.io.text_files import read_toml
@@ -143,10 +136,7 @@ class Access(_Table):
             raise InputError("TLS needs both certificate and private_key.")
 
 
-def describe(errors: Sequence[Any]) -> str:
+def describe(errors: Sequence[Any], *within: str) -> str:
     """Pydantic's first few complaints in one line, without the input that it would echo."""
-    causes = [
-        f"{'.'.join(map(str, error['loc']))}: {error['msg'].removeprefix('Value error, ')}"
-        for error in errors[:3]
-    ]
-    return "; ".join(causes) + "."
+    faults = ((".".join(map(str, (*within, *one["loc"]))), one["msg"]) for one in errors[:3])
+    return "; ".join(f"{at}: {why.removeprefix('Value error, ')}" for at, why in faults) + "."

@@ -1,28 +1,33 @@
-"""The routes and the guards, put together."""
+"""The routes and the guards put together, and listening on a port."""
 
+import gc
+import socket
+import ssl
+from contextlib import nullcontext
 from importlib.metadata import version
 from pathlib import Path
 
-from fastapi import APIRouter, Depends, FastAPI, Request
+import uvicorn
+from fastapi import Depends, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
 from starlette.responses import RedirectResponse, Response
 from starlette.staticfiles import StaticFiles
 
+from febris.display.console import stderr, warn
 from febris.errors import InputError
-from febris.web import api, immune_page, reference, sepsis_page, ward_page
-from febris.web.access import Access, describe
-from febris.web.guard import HOOKS_PATH, Guard, refusal
+from febris.web import api, immune_page, sepsis_page, ward_page
+from febris.web.access import Access
+from febris.web.guard import SEND_JSON, Guard, refusal
 from febris.web.hooks.routes import hooks_router
-from febris.web.hooks.trust import Trust
-from febris.web.signin import Gate
+from febris.web.pool import Pool
+from febris.web.signin import Gate, Trust
 from febris.web.tools import Tools
-from febris.web.visit import alias_key
 
 
 def create_app(tools: Tools | None = None, access: Access | None = None) -> FastAPI:
-    access = access or Access()
+    tools, access = tools or Tools(), access or Access()
     access.check()
     app = FastAPI(
         title="febris",
@@ -33,17 +38,15 @@ def create_app(tools: Tools | None = None, access: Access | None = None) -> Fast
         docs_url=None,
         redoc_url=None,
     )
-    app.state.tools = tools = tools or Tools()
-    app.state.alias_key = alias_key(access, tools.ward_source)
-    for_users = APIRouter(
-        dependencies=[Depends(HTTPBearer(auto_error=False))] if access.secrets else []
-    )
-    for module in (api, ward_page, sepsis_page, immune_page, reference):
-        for_users.include_router(module.router)
+    app.state.tools, app.state.pool = tools, Pool(tools, access)
+    app.state.alias_key = ward_page.alias_key(access, tools.ward_source)
+    bearer = [Depends(HTTPBearer(auto_error=False))] if access.secrets else []  # for OpenAPI
+    pages = (sepsis_page.pooled, sepsis_page.router, ward_page.router, immune_page.router)
+    for router in (api.pooled, api.router, *pages):
+        app.include_router(router, dependencies=bearer)
     first_page = "/sepsis" if tools.cohort and not tools.ward_source else "/ward"
-    for_users.get("/", include_in_schema=False)(lambda: RedirectResponse(first_page))
-    app.include_router(for_users)
-    app.include_router(hooks_router(tools, access))
+    app.get("/", include_in_schema=False)(lambda: RedirectResponse(first_page))
+    app.include_router(hooks_router(tools))
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     for kind in (HTTPException, InputError, RequestValidationError, OSError):
         app.add_exception_handler(kind, _refuse)
@@ -53,14 +56,42 @@ def create_app(tools: Tools | None = None, access: Access | None = None) -> Fast
 
 
 def _refuse(request: Request, error: Exception) -> Response:
-    if isinstance(error, HTTPException):
-        return refusal(request.url.path, error.status_code, error.detail)
-    if isinstance(error, OSError):  # such as a full disk
-        return refusal(request.url.path, 503, f"Nothing was saved. {error.strerror or error}.")
-    cause = str(error)
-    if isinstance(error, RequestValidationError):
-        cause = describe(error.errors())
-        if "json" not in request.headers.get("content-type", "json"):
-            return refusal(request.url.path, 415, "Send JSON, as Content-Type: application/json.")
-    # CDS clients know 400 and 412.
-    return refusal(request.url.path, 400 if request.url.path.startswith(HOOKS_PATH) else 422, cause)
+    is_json = "json" in request.headers.get("content-type", "json")
+    if isinstance(error, RequestValidationError) and not is_json:
+        error = HTTPException(415, SEND_JSON)
+    return refusal(request.url.path, error)
+
+
+def serve(tools: Tools, access: Access, port: int) -> None:
+    """Answer requests until interrupted. Port 0 takes any free port."""
+    settings = uvicorn.Config(
+        app := create_app(tools, access),
+        access_log=False,  # A caller may put anything in an address.
+        log_level="warning",
+        server_header=False,
+        ws="none",
+        ssl_certfile=access.certificate,
+        ssl_keyfile=access.private_key,
+    )
+    try:
+        settings.load()
+    except (ssl.SSLError, FileNotFoundError) as error:
+        raise InputError(f"The certificate or its private key cannot be used: {error}.") from error
+    tools.warm_up(tools.examples)
+    gc.freeze()  # A long record is many small objects, and each collection would walk the tables.
+    family = socket.AF_INET6 if ":" in access.host else socket.AF_INET
+    try:
+        listener = socket.create_server((access.host, port), family=family)
+    except (OSError, OverflowError) as error:
+        raise InputError(f"Cannot listen on port {port}: {error}. Try another --port.") from error
+    # Accepted connections inherit this; without it each reply waits 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    host = f"[{access.host}]" if family == socket.AF_INET6 else access.host
+    scheme = "https" if access.certificate else "http"
+    address = access.url or f"{scheme}://{host}:{listener.getsockname()[1]}"
+    if access.is_exposed and not address.startswith("https"):
+        warn("Tokens and patients' data will cross the network unencrypted. Set up TLS.")
+    stderr.print(f"febris is ready at {address} (Ctrl+C stops it)")
+    following = tools.ward.following() if tools.ward_source else nullcontext()
+    with listener, following, app.state.pool.with_helpers():
+        uvicorn.Server(settings).run([listener])

@@ -1,11 +1,12 @@
-"""Simulated patients: a few at moments that each show one thing, and a unit of them."""
+"""Made-up patients: a few that each show one thing, a unit of them, and the API's examples."""
 
+import json
 from collections.abc import Callable
 from datetime import datetime, timedelta
 from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -71,3 +72,12 @@ def write_simulated_ward(path: Path) -> datetime:
         row |= {name: row[name] + shifts[row["subject_id"]] for name in TIME_COLUMNS if row[name]}
     pq.write_table(pa.Table.from_pylist(rows, table.schema), path)
     return _ROUND
+
+
+def sample(name: str) -> Any:
+    return json.loads((Path(__file__).parent / "samples" / f"{name}.json").read_bytes())
+
+
+def sample_requests(tool: str) -> Any:
+    bundle = {"summary": "A FHIR R4 Bundle", "value": {"fhir": sample(f"{tool}_bundle")}}
+    return sample(f"{tool}_requests") | {"fhir": bundle}

@@ -3,6 +3,7 @@
 import socket
 from urllib.parse import urlsplit
 
+from fastapi.exceptions import RequestValidationError
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
@@ -10,10 +11,11 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from febris.errors import explained
-from febris.web.access import Access, is_loopback
+from febris.errors import InputError, explained
+from febris.web.access import Access, describe, is_loopback
 
 HOOKS_PATH = "/cds-services"
+SEND_JSON = "Send JSON, as Content-Type: application/json."
 
 _HEADERS = {
     # Styles are inline because the pages share their templates with self-contained reports.
@@ -27,11 +29,24 @@ _HEADERS = {
 }
 
 
-def refusal(path: str, status: int, cause: str) -> Response:
+def refusal(path: str, error: Exception) -> Response:
     """An error in the form that the caller expects: FHIR's for a record system."""
+    is_hook = path.startswith(HOOKS_PATH)
+    invalid = 400 if is_hook else 422  # CDS clients know 400 and 412.
+    match error:
+        case HTTPException():
+            status, cause = error.status_code, error.detail
+        case RequestValidationError():
+            status, cause = invalid, describe(error.errors())
+        case InputError():
+            status, cause = invalid, str(error)
+        case OSError():  # such as a full disk
+            status, cause = 503, f"Nothing was saved. {error.strerror or error}."
+        case _:
+            status, cause = 500, explained(error)
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
     cause = cause.encode(errors="replace").decode()  # It may quote half of a surrogate pair.
-    if not path.startswith(HOOKS_PATH):
+    if not is_hook:
         return JSONResponse({"detail": cause}, status, headers)
     issue = {"severity": "error", "code": "processing", "details": {"text": cause}}
     return JSONResponse({"resourceType": "OperationOutcome", "issue": [issue]}, status, headers)
@@ -62,14 +77,10 @@ class Guard:
         try:
             self._check(scope)
             await app(scope, self._limited(receive), send_with_headers)
-            return
         except ClientDisconnect:
-            return
-        except HTTPException as error:
-            reply = refusal(scope["path"], error.status_code, error.detail)
+            pass
         except Exception as error:
-            reply = refusal(scope["path"], 500, explained(error))
-        await reply(scope, receive, send_with_headers)
+            await refusal(scope["path"], error)(scope, receive, send_with_headers)
 
     def _check(self, scope: Scope) -> None:
         headers = Headers(scope=scope)

@@ -4,7 +4,6 @@ import gzip
 import io
 import re
 import zlib
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -25,9 +24,9 @@ from febris.sources import open_source
 from febris.sources.fhir.translator import Translator
 
 MOST_LISTED = 1000
+KEY = Fernet.generate_key()
 _LARGEST_UNPACKED_MB = 200
 _MOST_PARQUET_ROWS = 5_000_000
-_LOCK = Fernet(Fernet.generate_key())
 _PAGE_WORDS = (
     (r"Say which with --date-order.*mdy\.", "Choose the order of dates below."),
     (r"Say which with --decimal-mark \. or --decimal-mark ,", "Choose the decimal mark below."),
@@ -45,25 +44,19 @@ def one_record(events: CheckedEvents, subject: str | None = None) -> Record:
     return replace(Record.from_events(own, events.site), timezone=events.timezone)
 
 
-def fhir_events(
-    translator: Translator, documents: Iterable[tuple[str, Any]], options: ReadOptions
-) -> CheckedEvents:
+def fhir_events(translator: Translator, bundle: Any, options: ReadOptions) -> CheckedEvents:
     """One result that cannot be read raises an alert, and does not stop the rest."""
-    return checked_events(list(translator.rows(documents)), options, strict=False)
-
-
-def record_in(path: Path, subject: str | None, options: ReadOptions) -> tuple[Record, list[str]]:
-    """One patient of a source, by default its first, and the ids of its first patients."""
-    with open_source(path, options, quiet=True) as source, suppress(InputError):
-        subjects = source.subjects(MOST_LISTED)
-        return next(source.records(subject or next(iter(subjects), None))), subjects
-    raise InputError(f"{path} holds no rows for that patient.")
+    rows = translator.rows([translator.parsed(bundle, "fhir")])
+    return checked_events(rows, options, strict=False)
 
 
 def uploaded_record(
     content: bytes, suffix: str, subject: str | None, options: ReadOptions
 ) -> tuple[Record, list[str]]:
-    """An upload is read as the command line would read it, from a private folder."""
+    """One patient, by default the first, and the ids of the first patients.
+
+    An upload is read as the command line would read it, from a private folder.
+    """
     if content.startswith(b"\x1f\x8b"):
         content = _unzipped(content)
     with scratch_folder() as folder:
@@ -71,9 +64,13 @@ def uploaded_record(
         path.write_bytes(content)
         try:
             _refuse_huge_parquet(path)
-            return record_in(path, subject, replace(options, format=None, mapping=None))
+            options = replace(options, format=None, mapping=None)
+            with open_source(path, options, quiet=True) as source, suppress(InputError):
+                subjects = source.subjects(MOST_LISTED)
+                return next(source.records(subject or next(iter(subjects), None))), subjects
         except InputError as error:
             raise InputError(in_page_words(str(error).replace(str(path), "The file"))) from None
+    raise InputError("The file holds no rows for that patient.")
 
 
 def in_page_words(message: str) -> str:
@@ -95,22 +92,19 @@ def _unzipped(content: bytes) -> bytes:
 
 
 def _refuse_huge_parquet(path: Path) -> None:
-    try:
-        rows = pq.read_metadata(path).num_rows
-    except (pa.ArrowException, OSError):
-        return
-    if rows > _MOST_PARQUET_ROWS:
-        raise HTTPException(413, f"The file has over {_MOST_PARQUET_ROWS:,} rows.")
+    with suppress(pa.ArrowException, OSError):
+        if pq.read_metadata(path).num_rows > _MOST_PARQUET_ROWS:
+            raise HTTPException(413, f"The file has over {_MOST_PARQUET_ROWS:,} rows.")
 
 
 def locked(content: bytes) -> str:
     """Encrypted and signed under a key that ends with this server, for a page to hold."""
-    return _LOCK.encrypt(content).decode()
+    return Fernet(KEY).encrypt(content).decode()
 
 
-def unlocked(text: str) -> bytes:
+def unlocked(text: str, key: bytes = KEY) -> bytes:
     try:
-        return _LOCK.decrypt(text.encode(errors="replace"))
+        return Fernet(key).decrypt(text.encode(errors="replace"))
     except InvalidToken:
         message = "The server has restarted since this patient was opened. Open them again."
         raise InputError(message) from None
@@ -129,5 +123,5 @@ def sealed(record: Record) -> str:
     return locked(packed(record))
 
 
-def unsealed(text: str) -> Record:
-    return Record.from_table(pa.ipc.open_stream(unlocked(text)).read_all())
+def unsealed(text: str, key: bytes = KEY) -> Record:
+    return Record.from_table(pa.ipc.open_stream(unlocked(text, key)).read_all())

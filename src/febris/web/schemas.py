@@ -1,12 +1,9 @@
-"""The shapes of the REST API. An answer is what the command line prints with `--json`."""
+"""The shapes of the REST API."""
 
 from typing import Annotated, Any, Required, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator, with_config
 from typing_extensions import TypedDict
-
-from febris.sepsis.unit.log import Outcome
-from febris.sepsis.unit.statements import StatementKind
 
 # A misspelt field that was passed over could change the answer unnoticed.
 _STRICT = ConfigDict(extra="forbid", coerce_numbers_to_str=True, str_strip_whitespace=True)
@@ -32,6 +29,8 @@ class EventRow(TypedDict, total=False):
     specimen_id: str | None
     isolate_id: str | None
     route: str | None
+    frequency: str | None
+    indication: str | None
 
 
 class Question(BaseModel):
@@ -70,32 +69,6 @@ class Findings(Question):
 
 class ImmuneQuestion(Findings, RecordQuestion):
     pass
-
-
-class AdviceResponse(Question):
-    item: str
-    outcome: Outcome
-    reason: str = ""
-    comment: str = ""
-    hours: float = 24
-
-
-class StatedFact(Question):
-    subject_id: str
-    kind: StatementKind
-    value: str
-
-
-class Withdrawal(Question):
-    subject_id: str
-    statement: int
-
-
-class RoundStop(BaseModel):
-    """A bed, and what makes it urgent, under aliases."""
-
-    bed: str
-    alarms: list[str]
 
 
 class Refusal(BaseModel):
@@ -160,9 +133,3 @@ class ImmuneNetwork(_Answer):
     threshold: float
     tests: list[str]
     findings: list[KnownFinding]
-
-
-class Status(BaseModel):
-    version: str
-    model: dict[str, Any] | None = Field(description="What the sepsis model was trained on.")
-    network: str

@@ -1,13 +1,14 @@
 """The sepsis page. The browser holds the open patient, and asks for the advice as HTML."""
 
 import json
+import zlib
 from dataclasses import replace
 from datetime import datetime
 from typing import Annotated, Any, Literal
 from urllib.parse import unquote
 
 from fastapi import APIRouter, Header, Request
-from pydantic import BaseModel, Field
+from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.responses import HTMLResponse, Response
@@ -19,7 +20,7 @@ from febris.events.vocabulary.variables import variables
 from febris.sepsis.advice import Advice
 from febris.sepsis.advice.page import advice_html
 from febris.sepsis.patient.history import current_stay
-from febris.sepsis.unit.bed import culture_line
+from febris.sepsis.unit.bed import Bed, culture_line
 from febris.sepsis.unit.statements import with_statements
 from febris.sepsis.unit.ward import VANISHED
 from febris.site import Site
@@ -30,13 +31,16 @@ from febris.web.by_hand.changed_limits import limit_fields, with_limits
 from febris.web.by_hand.culture_entry import samples_on_record
 from febris.web.by_hand.entries import JUST_BEFORE, Time, ValueEntry
 from febris.web.by_hand.fields import FieldFault
-from febris.web.responses import with_forms
-from febris.web.schemas import Question, RoundStop
+from febris.web.pool import Pooled, PooledRoute
+from febris.web.schemas import Question
 from febris.web.tools import Loaded
-from febris.web.visit import Visit, version_of
+from febris.web.ward_page import Visit, stops, with_forms
 
 router = APIRouter(prefix="/sepsis", include_in_schema=False)
+pooled = APIRouter(prefix="/sepsis", include_in_schema=False, route_class=PooledRoute)
 
+_NO_INFECTION = "No infection is on record. The advice holds only if you suspect sepsis."
+Json = dict[str, Any]
 Entries = Annotated[list[Entry], Field(max_length=200)]
 
 
@@ -56,23 +60,6 @@ class BedChoice(Question):
     bed: str
 
 
-class OpenedBed(BaseModel):
-    version: int
-    stops: list[RoundStop]
-    stale_notice: str | None
-
-
-class Opened(BaseModel):
-    record: str | None  # None for a bed that has only a `remark`
-    subject: str
-    at: datetime
-    start: datetime
-    end: datetime
-    remark: str | None = None
-    subjects: list[str] = []
-    bed: OpenedBed | None = None
-
-
 class Decision(Question):
     record: str
     at: Time
@@ -81,8 +68,7 @@ class Decision(Question):
     limits: dict[str, str] = Field({}, max_length=100)
 
 
-class BedDecision(Question):
-    bed: str
+class BedDecision(BedChoice):
     version: int
 
 
@@ -102,7 +88,7 @@ def page(tools: Loaded) -> str:
 
 
 @router.post("/open")
-def open_patient(choice: PatientChoice, tools: Loaded) -> Opened:
+def open_patient(choice: PatientChoice, tools: Loaded) -> Json:
     if choice.example is not None and choice.example < len(tools.examples):
         _, record, at = tools.examples[choice.example]
         return _opened(record, tools.site, at)
@@ -116,24 +102,31 @@ def open_patient(choice: PatientChoice, tools: Loaded) -> Opened:
 
 
 @router.post("/open-bed")
-def open_bed(choice: BedChoice, visit: Visit, tools: Loaded) -> Opened:
+def open_bed(choice: BedChoice, visit: Visit, tools: Loaded) -> Json:
     bed, shown = visit.bed(choice.bed), visit.shown
     remarks = [notice.message for notice in bed.notices]
     if bed.situation and bed.record:
         record = with_statements(bed.record, bed.statements)
         opened = _opened(record, tools.site, bed.situation.at)
         if bed.advice is None:
-            remarks.append(
-                "No infection is on record. The advice holds only if you suspect sepsis."
-            )
+            remarks.append(_NO_INFECTION)
     else:
-        at = shown.listed.at
-        opened = Opened(record=None, subject=bed.subject_id, at=at, start=at, end=at)
+        opened = {"record": None, "subject": bed.subject_id, "subjects": []}
+        opened |= dict.fromkeys(("at", "start", "end"), shown.listed.at)
         remarks.append(bed.headline)
-    opened.remark = " ".join(filter(None, [*remarks, shown.listed.log_problem]))
     stale = shown.stale_notice or (VANISHED if bed.is_missing else None)
-    opened.bed = OpenedBed(version=version_of(bed), stops=visit.stops(), stale_notice=stale)
-    return opened
+    return opened | {
+        "remark": " ".join(filter(None, [*remarks, shown.listed.log_problem])),
+        "bed": {"version": _version_of(bed), "stops": stops(visit), "stale_notice": stale},
+    }
+
+
+def _version_of(bed: Bed) -> int:
+    """It changes with the patient's rows, advice or responses, and not with the time alone."""
+    alerts = [(alert.kind, alert.urgency) for alert in bed.advice.alerts] if bed.advice else []
+    answers = [(item.response, item.back_because) for item in bed.items]
+    told = repr((bed.headline, alerts, answers, bed.notices, bed.statements))
+    return zlib.crc32(told.encode() + (records.packed(bed.record) if bed.record else b""))
 
 
 @router.post("/upload")
@@ -145,7 +138,7 @@ async def upload(
     x_date_order: Annotated[Literal["dmy", "mdy"] | None, Header()] = None,
     x_decimal_mark: Annotated[Literal[".", ","] | None, Header()] = None,
     x_timezone: Annotated[str, Header()] = "",
-) -> Opened:
+) -> Json:
     """The body is the file. Its name may identify a patient, so only the suffix is sent."""
     content, options = await request.body(), tools.reading
     options = replace(
@@ -155,25 +148,25 @@ async def upload(
         timezone=unquote(x_timezone) or options.timezone,
     )
 
-    def read() -> Opened:
+    def read() -> Json:
         subject = unquote(x_subject) or None
         record, subjects = records.uploaded_record(content, x_suffix, subject, options)
-        opened = _opened(record, tools.site)
-        opened.subjects = subjects
+        opened = _opened(record, tools.site) | {"subjects": subjects}
         if len(subjects) > 1:
             count = f"{len(subjects):,}{' or more' if len(subjects) == records.MOST_LISTED else ''}"
-            opened.remark = f"This file holds {count} patients. Only {opened.subject} is shown."
+            shown = record.subject_id
+            opened["remark"] = f"This file holds {count} patients. Only {shown} is shown."
         return opened
 
     return await run_in_threadpool(read)
 
 
 @router.post("/check")
-def check(question: EntryCheck, tools: Loaded) -> list[dict[str, Any]]:
+def check(question: EntryCheck, tools: Loaded) -> list[Json]:
     """Each entry in words, or what is wrong with it and at which field."""
     first: dict[object, Entry] = {}
 
-    def checked(entry: Entry) -> dict[str, Any]:
+    def checked(entry: Entry) -> Json:
         try:
             words, rows = entry.written(tools.site)
             if isinstance(entry, ValueEntry):
@@ -187,23 +180,21 @@ def check(question: EntryCheck, tools: Loaded) -> list[dict[str, Any]]:
     return [checked(entry) for entry in question.entries]
 
 
-@router.post("/advice", response_class=HTMLResponse)
-def advice(decision: Decision, tools: Loaded) -> str:
-    site, limits = with_limits(tools.site, decision.limits)
-    record, unplaced = amended(records.unsealed(decision.record), decision.added, tools.site)
+@pooled.post("/advice")
+def advice(body: Decision, context: Pooled) -> str:
+    tools = context.tools
+    site, limits = with_limits(tools.site, body.limits)
+    record, unplaced = amended(records.unsealed(body.record, tools.key), body.added, tools.site)
     # At a record's end, treatment on its very last row counts, as on the command line.
-    answer = tools.advise(record, None if decision.at == record.last_time else decision.at, site)
+    answer = tools.advise(record, None if body.at == record.last_time else body.at, site)
     unused = [(one, "its culture is no longer there") for one in unplaced]
-    unused += [
-        (one, "it is later than the decision time")
-        for one in decision.added
-        if _is_later(one, answer)
-    ]
+    later = (one for one in body.added if _is_later(one, answer))
+    unused += [(one, "it is later than the decision time") for one in later]
     return _answer_html(
         answer,
         body=advice_html(answer),
-        typed=[entry.written(tools.site).words for entry in decision.typed],
-        added=[entry.written(tools.site).words for entry in decision.added],
+        typed=[entry.written(tools.site).words for entry in body.typed],
+        added=[entry.written(tools.site).words for entry in body.added],
         unused=[(entry.written(tools.site).words, why) for entry, why in unused],
         limits=limits,
     )
@@ -213,7 +204,7 @@ def advice(decision: Decision, tools: Loaded) -> str:
 def bed_advice(decision: BedDecision, visit: Visit, tools: Loaded) -> str:
     """The very advice that the list shows and the log holds, with the means to respond to it."""
     bed = visit.bed(decision.bed)
-    if version_of(bed) != decision.version or not (bed.record and bed.situation):
+    if _version_of(bed) != decision.version or not (bed.record and bed.situation):
         raise HTTPException(409, "The ward's records of this patient have changed.")
     answer = bed.advice or tools.advise(with_statements(bed.record, bed.statements), bed.at)
     body = with_forms(answer, bed, visit) if visit.live.log else advice_html(answer)
@@ -252,19 +243,16 @@ def _is_later(entry: Entry, answer: Advice) -> bool:
     return (rows[0].get("available_time") or rows[0].get("time") or answer.at) > answer.at
 
 
-def _opened(record: Record, site: Site, at: datetime | None = None) -> Opened:
+def _opened(record: Record, site: Site, at: datetime | None = None) -> Json:
     at = at or record.last_time or datetime.now().replace(microsecond=0)
     stay = current_stay(record.known_at(at), at, site)
-    return Opened(
-        record=records.sealed(record),
-        subject=record.subject_id,
-        at=at,
-        start=min(stay.admission, stay.onset or at, at),
-        end=max(at, _stay_end(record, at) or record.last_time or at),
-    )
-
-
-def _stay_end(record: Record, at: datetime) -> datetime | None:
-    """The last moment before this stay's discharge or death."""
-    endings = [row.time for row in record.rows("icu_discharge", "death") if row.time]
-    return next((time - JUST_BEFORE for time in endings if time > at), None)
+    endings = (row.time for row in record.rows("icu_discharge", "death") if row.time)
+    last = next((time - JUST_BEFORE for time in endings if time > at), record.last_time)
+    return {
+        "record": records.sealed(record),
+        "subject": record.subject_id,
+        "subjects": [],  # of the file that it came from
+        "at": at,
+        "start": min(stay.admission, stay.onset or at, at),
+        "end": max(at, last or at),
+    }

@@ -7,7 +7,10 @@ import asyncio
 import getpass
 import hmac
 import secrets
+import threading
 import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import parse_qs, quote
 
@@ -19,14 +22,20 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from febris.display.pages import render
-from febris.web.access import Access
+from febris.errors import InputError
+from febris.io.text_files import open_text
+from febris.web.access import Access, Issuer
 from febris.web.guard import HOOKS_PATH
-from febris.web.hooks.trust import Trust
 
 _COOKIE = "febris_signed_in"
 _VISIBLE_COOKIE = "febris_can_sign_out"  # tells the pages to show the button
 _PROXY_HEADER = "X-Febris-Proxy"
 _SIGNED_IN_SECONDS = 12 * 3600
+# The standard forbids `none` and the symmetric algorithms.
+_ALGORITHMS = [f"{family}{bits}" for family in ("ES", "RS", "PS") for bits in (256, 384, 512)]
+_CLOCK_SKEW_SECONDS = 30
+# A nonce is remembered until its token expires, so tokens may not last for ever.
+_LONGEST_LIFE_SECONDS = 24 * 3600
 
 
 class _Identity(NamedTuple):
@@ -34,7 +43,7 @@ class _Identity(NamedTuple):
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, access: Access, trust: Trust) -> None:
+    def __init__(self, app: ASGIApp, access: Access, trust: "Trust") -> None:
         self._app = app
         self._access = access
         self._trust = trust
@@ -54,10 +63,8 @@ class Gate:
                 # Not in the pages' threads, since an issuer's keys may be slow to fetch.
                 await asyncio.to_thread(self._verify, request)
             return None
-        is_post, wants_page = (
-            request.method == "POST",
-            "text/html" in request.headers.get("accept", ""),
-        )
+        is_post = request.method == "POST"
+        wants_page = "text/html" in request.headers.get("accept", "")
         if is_post and path == "/sign-out":
             return self._sign_out(request)
         is_form = "form-urlencoded" in request.headers.get("content-type", "")
@@ -68,10 +75,8 @@ class Gate:
             return None
         if wants_page:
             return _sign_in_page(refused=False)
-        raise HTTPException(
-            401,
-            "Sign in by loading the page again, or send the token as 'Authorization: Bearer ...'.",
-        )
+        how = "Sign in by loading the page again, or send the token as 'Authorization: Bearer ...'."
+        raise HTTPException(401, how)
 
     def _verify(self, request: Request) -> None:
         if not _bearer(request):
@@ -113,11 +118,8 @@ class Gate:
         # With two slashes a path would name another server.
         page = quote(request.scope["path"].lstrip("/"))
         reply = RedirectResponse("/" if page in ("sign-in", "sign-out") else f"/{page}", 303)
-        claims: dict[str, Any] = {
-            "exp": int(time.time()) + _SIGNED_IN_SECONDS,
-            "jti": secrets.token_hex(),
-        }
-        claims["name"] = identity.name
+        ends = int(time.time()) + _SIGNED_IN_SECONDS
+        claims = {"name": identity.name, "exp": ends, "jti": secrets.token_hex()}
         is_secure = (self._access.url or request.url.scheme).startswith("https")
         session = jwt.encode(claims, self._cookie_key, "HS256")
         reply.set_cookie(_COOKIE, session, httponly=True, samesite="strict", secure=is_secure)
@@ -156,3 +158,58 @@ def _account_name() -> str:
 def _bearer(request: Request) -> str:
     scheme, _, credentials = request.headers.get("authorization", "").partition(" ")
     return credentials.strip() if scheme.lower() == "bearer" else ""
+
+
+class Trust:
+    """In a CDS client: a signed JWT from an allowed issuer, good for one call."""
+
+    def __init__(self, issuers: Iterable[Issuer]) -> None:
+        self._keys = {issuer.iss: _key_finder(issuer.keys) for issuer in issuers}
+        self._used: dict[tuple[str, str], float] = {}
+        self._sweep_at = 0.0
+        self._lock = threading.Lock()
+
+    def verify(self, token: str, endpoint: str) -> None:
+        """Keys come only from the configured place: a token's own `jku` is never followed."""
+        try:
+            unverified = jwt.decode_complete(token, options={"verify_signature": False})
+            issuer, key_id = unverified["payload"].get("iss"), unverified["header"].get("kid")
+            if not isinstance(issuer, str) or issuer not in self._keys:
+                raise jwt.InvalidIssuerError("its issuer is not on the list")
+            claims = jwt.decode(
+                token,
+                self._keys[issuer](key_id).key,
+                _ALGORITHMS,
+                audience=endpoint,
+                leeway=_CLOCK_SKEW_SECONDS,
+                options={"require": ["iss", "aud", "exp", "iat", "jti"]},
+            )
+            self._spend(issuer, claims["jti"], float(claims["exp"]))
+        except KeyError as error:
+            raise HTTPException(401, "The JWT is refused: its kid names no known key.") from error
+        except (jwt.PyJWTError, TypeError) as error:  # TypeError: a key of another algorithm
+            raise HTTPException(401, f"The JWT is refused: {error}.") from error
+
+    def _spend(self, issuer: str, nonce: str, expiry: float) -> None:
+        now = time.time()
+        if expiry > now + _LONGEST_LIFE_SECONDS:
+            raise jwt.InvalidTokenError("it expires more than a day from now")
+        with self._lock:
+            if now > self._sweep_at:
+                self._used = {key: until for key, until in self._used.items() if until > now}
+                self._sweep_at = now + _CLOCK_SKEW_SECONDS
+            if (issuer, nonce) in self._used:
+                raise jwt.InvalidTokenError("its jti has been used before")
+            self._used[issuer, nonce] = expiry + _CLOCK_SKEW_SECONDS
+
+
+def _key_finder(place: str) -> Callable[[str], jwt.PyJWK]:
+    if place.startswith(("https://", "http://")):
+        return jwt.PyJWKClient(place, timeout=5).get_signing_key
+    try:
+        with open_text(Path(place)) as text:
+            return jwt.PyJWKSet.from_json(text.read()).__getitem__
+    except OSError as error:
+        raise InputError(f"The keys {place} cannot be read: {error.strerror}.") from error
+    except (jwt.PyJWTError, ValueError, AttributeError) as error:
+        raise InputError(f"{place} is not a JWK Set of public keys: {error}") from error

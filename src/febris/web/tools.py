@@ -1,5 +1,6 @@
 """What the server was started with."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
@@ -22,6 +23,7 @@ from febris.site import Site
 from febris.web.examples import SepsisExample, sepsis_examples
 from febris.web.live_ward import LiveWard
 from febris.web.population import Population
+from febris.web.records import KEY
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +38,7 @@ class Tools:
     ward_source: Path | None = None
     ward_time: str | None = None  # by default the source's last
     log: AdviceLog | None = None
+    key: bytes = field(default=KEY, repr=False)  # A helper must use the server's, not its own.
 
     @property
     def site(self) -> Site:
@@ -72,9 +75,14 @@ class Tools:
         site = site or self.site
         return advise(record, self.model, at, site, antibiogram=self.antibiogram, **asked)
 
-    def warm_up(self) -> None:
+    def for_helpers(self) -> "Tools":
+        """What a decision needs, and none of the records that the server was given."""
+        network = replace(self.network)  # without its caches
+        return replace(self, network=network, cohort=None, population_source=None, ward_source=None)
+
+    def warm_up(self, examples: Sequence[SepsisExample]) -> None:
         """Fill the caches and read what was named, so that a fault shows at once."""
-        for example in self.examples:
+        for example in examples:
             for at in (example.at, example.record.last_time):
                 self.advise(example.record, at)
         _ = self.stays, self.population_source and self.population, self.ward_source and self.ward

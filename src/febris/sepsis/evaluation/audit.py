@@ -26,7 +26,7 @@ from febris.sepsis.evaluation.hindsight import (
 )
 from febris.sepsis.patient.chart import HOUR, ticks
 from febris.sepsis.patient.history import History
-from febris.sepsis.unit.log import DECLINE_REASONS, Outcome
+from febris.sepsis.unit.items import DECLINE_REASONS, Outcome
 from febris.sepsis.unit.log_contents import LogContents, LoggedItem, read_log
 from febris.sepsis.unit.usage import calendar_days
 from febris.sources import Records, name_of, open_source, path_of

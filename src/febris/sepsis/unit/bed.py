@@ -6,7 +6,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from febris.display.prose import day_and_time, excerpt, listing
+from febris.display.prose import excerpt, listing
 from febris.events.record import Record
 from febris.events.unread import doubts
 from febris.events.vocabulary.drugs import antibiotics
@@ -15,20 +15,14 @@ from febris.sepsis.microbiology.isolates import Isolate, Sample
 from febris.sepsis.microbiology.resistance import marker_label, resistance_markers
 from febris.sepsis.patient.chart import moment_of
 from febris.sepsis.situation import Situation
-from febris.sepsis.unit.log import DECLINE_REASONS, Item, Outcome
+from febris.sepsis.unit.items import Item
 from febris.sepsis.unit.statements import Statement
 from febris.site import Site
 
 _QUIET = timedelta(hours=24)
 _MOST_CULTURES = 3
-_SIGNS: tuple[str | None, ...] = (
-    None,
-    "culture",
-    "susceptibility",
-    "infection_source",
-    "sepsis_onset",
-)
-_SIGNS += ("icu_admission", "icu_discharge", "death")
+_SIGNS: list[str | None] = [None, "culture", "susceptibility", "infection_source", "sepsis_onset"]
+_SIGNS += ["icu_admission", "icu_discharge", "death"]
 
 
 class Priority(StrEnum):
@@ -95,7 +89,7 @@ class Bed:
     @property
     def is_new(self) -> bool:
         """Whether something that awaits a response has come since the last round."""
-        return any(item.is_new and item.is_open for item in self.items if is_answerable(item))
+        return any(item.is_new and item.is_open for item in self.items if item.is_answerable)
 
     @property
     def action(self) -> Action | None:
@@ -131,11 +125,8 @@ class Bed:
         if (situation := self.situation) is None:
             return []
         courses = [*situation.therapy.running, *situation.therapy.gut_only]
-        names = (situation.formulary.name([course.drug], capital=False) for course in courses)
-        return [
-            f"{name} by mouth" if course.route == "enteral" else name
-            for name, course in zip(names, courses, strict=True)
-        ]
+        names = {one: situation.formulary.name([one.drug], capital=False) for one in courses}
+        return [f"oral {name}" if one.route == "enteral" else name for one, name in names.items()]
 
     @property
     def day_of_therapy(self) -> int | None:
@@ -184,25 +175,6 @@ class Bed:
             "statements": [vars(one) | {"at": one.at.isoformat()} for one in self.statements],
             "advice": self.advice and self.advice.to_json(),
         }
-
-
-def is_answerable(item: Item) -> bool:
-    """Advice to continue, and an alert for information, ask nothing of anyone."""
-    if item.alert:
-        return item.alert.urgency is not Urgency.INFO
-    return item.kind in (Action.START, Action.CHANGE, Action.REVIEW)
-
-
-def standing(item: Item) -> str | None:
-    """Its latest response in words, and why that no longer holds."""
-    if (response := item.response) is None:
-        return None
-    done = "Put off" if response.outcome is Outcome.DEFERRED else response.outcome.capitalize()
-    until = f" until {day_and_time(response.until)}" if response.until else ""
-    reasons = [DECLINE_REASONS.get(response.reason), response.comment and f"“{response.comment}”"]
-    sentences = [f"{done}{until} by {response.who}, {day_and_time(response.at)}", *reasons]
-    told = ". ".join(filter(None, sentences))
-    return f"{told}. {item.back_because or ''}".strip()
 
 
 def has_sign_of_infection(situation: Situation) -> bool:

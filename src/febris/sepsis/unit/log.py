@@ -4,102 +4,38 @@ import hashlib
 import json
 import sqlite3
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from datetime import datetime, timedelta
-from enum import StrEnum
 from functools import lru_cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 
 from febris.display.prose import listing, quoted
 from febris.errors import InputError
 from febris.events.record import Record
-from febris.sepsis.advice import Advice, Alert, Urgency
+from febris.sepsis.advice import Advice, Urgency
 from febris.sepsis.antibiogram import Antibiogram
 from febris.sepsis.forecaster import Forecaster
+from febris.sepsis.unit.items import DECLINE_REASONS, Item, Outcome, Response, items_of
 from febris.sepsis.unit.log_file import LogFile, append, utc_now
 from febris.sepsis.unit.reminders import Facts, facts_of, have_changed, new_facts
 from febris.sepsis.unit.statements import Statement, checked_value, with_statements
 from febris.site import SHIPPED, Site
 
 Channel = Literal["ward", "hooks", "replay"]
-DECLINE_REASONS = {
-    "other_indication": "The drug is for something that febris does not see",
-    "too_ill": "The patient is too ill for this change",
-    "awaiting_results": "Results are awaited",
-    "specialist_advice": "A specialist advised otherwise",
-    "benefit_outweighs_risk": "The benefit outweighs the risk",
-    "already_done": "It is already done",
-    "record_wrong": "The record is wrong or incomplete",
-    "disagree": "I disagree with the advice",
-    "other": "Another reason",
-}
 LONGEST_DEFERRAL_HOURS = 72
-_LONGEST_TEXT = 1000
+LONGEST_TEXT = 1000
+_ITEMS = "items JOIN advice ON advice.id = advice_id"
 _URGENCIES = [None, "info", "warning", "critical"]
-
-
-class Outcome(StrEnum):
-    ACCEPTED = "accepted"
-    DECLINED = "declined"
-    DEFERRED = "deferred"
-
-
-class Response(NamedTuple):
-    outcome: Outcome
-    who: str
-    at: datetime  # on the records' clock
-    reason: str  # a key of `DECLINE_REASONS`, or empty
-    comment: str
-    until: datetime | None  # when advice that was put off comes back
-
-
-class ShownCard(NamedTuple):
-    item_id: str
-    who: str  # to whom it was shown
-    at: datetime  # of the advice
 
 
 class Round(NamedTuple):
     at: datetime
     who: str
-
-
-@dataclass(frozen=True)
-class Item:
-    """A piece of advice that can be answered: the recommendation, or one alert."""
-
-    id: str  # a UUID, for `AdviceLog.respond`
-    kind: str  # the action, or the alert's kind
-    rule: str  # tells it from others of its kind
-    alert: Alert | None  # None for the recommendation
-    is_new: bool = True  # raised, or brought back, since the last round
-    response: Response | None = None  # the latest
-    back_because: str | None = None  # why that response no longer holds
-
-    @property
-    def urgency(self) -> str | None:
-        return self.alert.urgency.value if self.alert else None
-
-    @property
-    def is_open(self) -> bool:
-        """Whether it awaits a response."""
-        return self.response is None or self.back_because is not None
-
-    @property
-    def is_quiet(self) -> bool:
-        """Whether it was declined or put off, and nothing has brought it back."""
-        is_refused = self.response is not None and self.response.outcome is not Outcome.ACCEPTED
-        return is_refused and not self.is_open
-
-    def to_json(self) -> dict[str, Any]:
-        names = ("id", "kind", "rule", "urgency", "is_new", "is_quiet", "back_because")
-        response = self.response and msgspec.to_builtins(self.response._asdict())
-        return {name: getattr(self, name) for name in names} | {"response": response}
 
 
 class AdviceLog:
@@ -142,37 +78,20 @@ class AdviceLog:
             raise InputError(f"Give a reason for declining: {listing(DECLINE_REASONS, 'or')}.")
         if outcome == Outcome.DEFERRED and not 0 < hours <= LONGEST_DEFERRAL_HOURS:
             raise InputError(f"Advice can be put off for up to {LONGEST_DEFERRAL_HOURS} hours.")
-        signature, comment = _signed(who, at), _short(comment)
-        with self.file.transaction() as database:
-            item = database.execute(
-                "SELECT subject_id FROM items JOIN advice ON advice.id = advice_id "
-                "WHERE items.id = ?",
-                [item_id],
-            ).fetchone()
-            if item is None:
-                raise InputError(f"The log has no advice {quoted(item_id)}.")
-            append(
-                database,
-                "responses",
-                subject_id=item["subject_id"],
-                item_id=item_id,
-                outcome=str(outcome),
-                reason=reason,
-                comment=comment,
-                hours=hours if outcome == Outcome.DEFERRED else None,
-                **signature,
-            )
-        return str(item["subject_id"])
+        cells = {"item_id": item_id, "outcome": str(outcome), "reason": reason, **_signed(who, at)}
+        cells |= {"comment": _short(comment), "hours": hours if outcome == "deferred" else None}
+        items = self.file.rows(f"SELECT subject_id FROM {_ITEMS} WHERE items.id = ?", item_id)
+        if not items:
+            raise InputError(f"The log has no advice {quoted(item_id)}.")
+        self.file.add("responses", subject_id=items[0]["subject_id"], **cells)
+        return str(items[0]["subject_id"])
 
     def state(
         self, subject_id: str, kind: str, value: str, who: str, at: datetime, site: Site = SHIPPED
     ) -> int:
         """Append a fact that the record does not show, and give its id."""
         cells = {"kind": kind, "value": checked_value(kind, _short(value), at, site)}
-        with self.file.transaction() as database:
-            return append(
-                database, "statements", subject_id=subject_id, **cells, **_signed(who, at)
-            )
+        return self.file.add("statements", subject_id=subject_id, **cells, **_signed(who, at))
 
     def withdraw(self, subject_id: str, statement_id: int, who: str, at: datetime) -> None:
         """Take back a statement, from `at` on."""
@@ -180,16 +99,12 @@ class AdviceLog:
         if not found:
             raise InputError("This patient has no such statement. It may have been withdrawn.")
         cells = {"subject_id": subject_id, "kind": found[0].kind, "value": found[0].value}
-        with self.file.transaction() as database:
-            append(database, "statements", withdraws=statement_id, **cells, **_signed(who, at))
+        self.file.add("statements", withdraws=statement_id, **cells, **_signed(who, at))
 
     def statements(self, subject_id: str, at: datetime | None = None) -> list[Statement]:
         """Those that stood at `at`, by default those that stand now."""
-        with self.file.transaction(writes=False) as database:
-            rows = database.execute(
-                "SELECT * FROM statements WHERE subject_id = ? AND at <= ? ORDER BY id",
-                [subject_id, (at or datetime.max).isoformat()],
-            ).fetchall()
+        query = "SELECT * FROM statements WHERE subject_id = ? AND at <= ? ORDER BY id"
+        rows = self.file.rows(query, subject_id, (at or datetime.max).isoformat())
         withdrawn = {row["withdraws"] for row in rows}
         return [
             Statement(row["id"], subject_id, row["kind"], row["value"], _at(row), row["who"])
@@ -209,14 +124,11 @@ class AdviceLog:
             database.executemany("INSERT OR IGNORE INTO cards VALUES (?, ?, ?)", rows)
         return [card for card, _, _ in rows]
 
-    def card(self, card_id: str) -> ShownCard | None:
-        with self.file.transaction(writes=False) as database:
-            row = database.execute(
-                "SELECT item_id, who, at FROM cards JOIN items ON items.id = item_id "
-                "JOIN advice ON advice.id = advice_id WHERE cards.id = ?",
-                [_short(card_id)],
-            ).fetchone()
-        return ShownCard(row["item_id"], row["who"], _at(row)) if row else None
+    def card(self, card_id: str) -> tuple[str, str, datetime] | None:
+        """The id of its item, to whom it was shown, and the time of the advice."""
+        query = f"SELECT item_id, who, at FROM cards, {_ITEMS} WHERE items.id = item_id"
+        rows = self.file.rows(f"{query} AND cards.id = ?", _short(card_id))
+        return next(((row["item_id"], row["who"], _at(row)) for row in rows), None)
 
     def note_feed(self, at: datetime, subjects: Iterable[str], problem: str | None = None) -> None:
         """Note who the ward's source shows in the unit at `at`, unless it is a repeat.
@@ -252,14 +164,12 @@ class AdviceLog:
 
     def end_round(self, who: str, at: datetime) -> None:
         """From now on, only what is raised later is new."""
-        with self.file.transaction() as database:
-            [(last,)] = database.execute("SELECT coalesce(max(id), 0) FROM advice")
-            append(database, "rounds", last_advice_id=last, **_signed(who, at))
+        [(last,)] = self.file.rows("SELECT coalesce(max(id), 0) FROM advice")
+        self.file.add("rounds", last_advice_id=last, **_signed(who, at))
 
     def last_round(self) -> Round | None:
-        with self.file.transaction(writes=False) as database:
-            row = database.execute("SELECT * FROM rounds ORDER BY id DESC LIMIT 1").fetchone()
-        return Round(_at(row), row["who"]) if row else None
+        rows = self.file.rows("SELECT * FROM rounds ORDER BY id DESC LIMIT 1")
+        return next((Round(_at(row), row["who"]) for row in rows), None)
 
 
 class _Draft:
@@ -270,7 +180,7 @@ class _Draft:
         self.site = advice.situation.snapshot.site
         # What was said in an earlier stay has no bearing on this one.
         self.admitted = advice.situation.snapshot.stay.admission.isoformat()
-        self.facts, self.items = facts_of(advice), list(_items(advice))
+        self.facts, self.items = facts_of(advice), list(items_of(advice))
 
     def _answer(self) -> str:
         answer = self.advice.to_json()
@@ -310,37 +220,21 @@ class _Draft:
         earlier: Mapping[tuple[str, str], sqlite3.Row],
         tools: tuple[str, str],
     ) -> int:
-        versions = [_software_version(), _rules_version(self.site), *tools]
+        versions = [*_own_versions(self.site), *tools]
         database.execute("INSERT OR IGNORE INTO versions VALUES (NULL, ?, ?, ?, ?)", versions)
         [(versions_id,)] = database.execute(
             "SELECT id FROM versions WHERE (software, rules, antibiogram, model) = (?, ?, ?, ?)",
             versions,
         )
-        advice_id = append(
-            database,
-            "advice",
-            subject_id=self.advice.subject_id,
-            at=self.advice.at,
-            logged=utc_now(),
-            channel=self.channel,
-            shown=self.shown,
-            versions_id=versions_id,
-            facts=json.dumps(self.facts),
-            answer=self._answer(),
-        )
+        cells: dict[str, object] = {"subject_id": self.advice.subject_id, "at": self.advice.at}
+        cells |= {"channel": self.channel, "shown": self.shown, "versions_id": versions_id}
+        cells |= {"facts": json.dumps(self.facts), "answer": self._answer()}
+        advice_id = append(database, "advice", logged=utc_now(), **cells)
         for item in self.items:
             before = earlier.get((item.kind, item.rule))
-            goes_on = before and not _is_more_urgent(item, before)
-            append(
-                database,
-                "items",
-                id=item.id,
-                advice_id=advice_id,
-                first_id=before["first_id"] if before and goes_on else item.id,
-                kind=item.kind,
-                rule=item.rule,
-                urgency=item.urgency,
-            )
+            first = before["first_id"] if before and not _is_more_urgent(item, before) else item.id
+            cells = {"id": item.id, "kind": item.kind, "rule": item.rule, "urgency": item.urgency}
+            append(database, "items", advice_id=advice_id, first_id=first, **cells)
         return advice_id
 
     def _standing(self, item: Item, stored: sqlite3.Row, answered: sqlite3.Row | None) -> Item:
@@ -363,21 +257,6 @@ class _Draft:
         else:
             return replace(item, response=response, is_new=False)
         return replace(item, response=response, back_because=because, is_new=True)
-
-
-def _items(advice: Advice) -> Iterator[Item]:
-    """Advice to continue is an item too, so that the log shows when other advice ended."""
-    added = {*(advice.recommended or ()), *advice.also_give}.difference(advice.running)
-    edits = sorted([*(f"+{drug}" for drug in added), *(f"-{drug}" for drug in advice.stop)])
-    kind = advice.action.value if advice.action else "none"
-    yield Item(str(uuid.uuid4()), kind, " ".join(edits or sorted(advice.running)), None)
-    taken: set[tuple[str, str]] = set()
-    for alert in advice.alerts:
-        rule = alert.rule or alert.kind
-        while (alert.kind, rule) in taken:
-            rule += "'"
-        taken.add((alert.kind, rule))
-        yield Item(str(uuid.uuid4()), alert.kind, rule, alert)
 
 
 def _stored_items(
@@ -422,8 +301,8 @@ def _signed(who: str, at: datetime) -> dict[str, object]:
 
 
 def _short(text: str) -> str:
-    if len(text) > _LONGEST_TEXT:
-        raise InputError(f"Write at most {_LONGEST_TEXT:,} characters.")
+    if len(text) > LONGEST_TEXT:
+        raise InputError(f"Write at most {LONGEST_TEXT:,} characters.")
     return text.strip().encode(errors="replace").decode()
 
 
@@ -431,18 +310,12 @@ def _digest(*parts: bytes) -> str:
     return hashlib.sha256(b"".join(parts)).hexdigest()[:12]
 
 
-@lru_cache(maxsize=1)
-def _software_version() -> str:
-    return version("febris")
-
-
 @lru_cache(maxsize=16)
-def _rules_version(site: Site) -> str:
+def _own_versions(site: Site) -> tuple[str, str]:
+    """Of the software, and of the rules."""
     tables = sorted(Path(__file__).parent.parent.glob("rules/*.csv"))
-    shipped = _digest(*(table.read_bytes() for table in tables))
-    return (
-        f"{shipped} with site {_digest(repr(site.changes).encode())}" if site.changes else shipped
-    )
+    changes = f" with site {_digest(repr(site.changes).encode())}" if site.changes else ""
+    return version("febris"), _digest(*(table.read_bytes() for table in tables)) + changes
 
 
 @lru_cache(maxsize=4)

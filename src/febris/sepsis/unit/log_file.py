@@ -18,7 +18,7 @@ _WAIT_SECONDS = 30  # for another process that is writing
 class LogFile:
     """It keeps SQLite's rollback journal, so a copy of the one file is a copy of the whole log."""
 
-    def __init__(self, path: Path, *, create: bool) -> None:
+    def __init__(self, path: Path, create: bool = False) -> None:
         self.path = path
         # Threads queue here, since SQLite would make them poll, and some could wait long.
         self._turn = threading.Lock()
@@ -60,6 +60,18 @@ class LogFile:
             if error.sqlite_errorname == "SQLITE_CORRUPT":
                 raise InputError(f"{self.path} is damaged. Restore it from a copy.") from None
             raise
+
+    def rows(self, query: str, *values: object) -> list[sqlite3.Row]:
+        with self.transaction(writes=False) as database:
+            return database.execute(query, values).fetchall()
+
+    def add(self, table: str, **cells: object) -> int:
+        with self.transaction() as database:
+            return append(database, table, **cells)
+
+    def __reduce__(self) -> tuple[type["LogFile"], tuple[Path]]:
+        """Another process opens the file for itself."""
+        return LogFile, (self.path,)
 
     def _not_a_log(self) -> InputError:
         return InputError(f"{self.path} is not a febris advice log. Name another file.")

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from functools import lru_cache
 
 from febris.sepsis.advice import Advice, Urgency
 from febris.site import Site
@@ -29,11 +28,6 @@ class Reminder:
         limit = round(old * (self.times or 1) + (self.plus or 0), 6)
         is_fall = (self.times or 1) < 1 or (self.plus or 0) < 0
         return new != old and (new <= limit if is_fall else new >= limit)
-
-
-@lru_cache(maxsize=16)
-def reminders(site: Site) -> list[Reminder]:
-    return site.table("reminders", Reminder)
 
 
 def facts_of(advice: Advice) -> Facts:
@@ -73,7 +67,7 @@ def facts_of(advice: Advice) -> Facts:
         ],
     }
     facts: Facts = {name: sorted(set(found)) for name, found in findings.items()}
-    for reminder in reminders(patient.site):
+    for reminder in patient.site.table("reminders", Reminder):
         if reminder.fact not in findings and (result := patient.latest(reminder.fact)):
             facts[reminder.fact] = float(result.number)
     return facts
@@ -90,9 +84,9 @@ def knows_growth(facts: Facts, sampled: datetime) -> bool:
 
 def have_changed(before: Facts, now: Facts, site: Site) -> bool:
     """Whether a finding has come or gone, or a measurement has moved far, for better or worse."""
-    return before.keys() != now.keys() or any(
-        one.is_new(before, now) or one.is_new(now, before) for one in reminders(site)
-    )
+    rows = site.table("reminders", Reminder)
+    has_moved = any(row.is_new(before, now) or row.is_new(now, before) for row in rows)
+    return has_moved or before.keys() != now.keys()
 
 
 def new_facts(kind: str, is_critical: bool, before: Facts, now: Facts, site: Site) -> list[str]:
@@ -100,8 +94,7 @@ def new_facts(kind: str, is_critical: bool, before: Facts, now: Facts, site: Sit
 
     Every fact bears on a critical alert, and on a kind that the table does not name.
     """
-    rows = reminders(site)
+    rows = site.table("reminders", Reminder)
     takes_all = is_critical or not any(kind in row.bears_on for row in rows)
-    return [
-        row.label for row in rows if (takes_all or kind in row.bears_on) and row.is_new(before, now)
-    ]
+    bearing = (row for row in rows if takes_all or kind in row.bears_on)
+    return [row.label for row in bearing if row.is_new(before, now)]

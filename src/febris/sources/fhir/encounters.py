@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from febris.sources.fhir.elements import Concept, FhirPeriod, Reference
 from febris.sources.fhir.links import Links, Row
 from febris.sources.fhir.moments import LAST, end_of, instant
-from febris.sources.fhir.resources import Encounter, Location
+from febris.sources.fhir.resources import Concept, Encounter, Location, Period, Reference
 
 _INPATIENT = re.compile(
     r"(?i)^(imp|acute|nonac|obsenc|ss)$|\binpatient|hospital admission|^admission|encounter-hosp$"
@@ -22,12 +21,12 @@ _DEEPEST = 4  # a bed, in a room, on a ward, in a building
 class _Spell(NamedTuple):
     start: datetime
     end: datetime
-    period: FhirPeriod
+    period: Period
     encounter: str
     parent: str  # the encounter that its own is part of
 
     @classmethod
-    def of(cls, period: FhirPeriod, encounter: Encounter) -> "_Spell":
+    def of(cls, period: Period, encounter: Encounter) -> "_Spell":
         end = instant(end_of(period.end)) if period.end else LAST
         return cls(instant(period.start or ""), end, period, encounter.id, encounter.part_of.id)
 
@@ -40,8 +39,8 @@ class Wards:
         self._in_unit: dict[str, list[_Spell]] = defaultdict(list)
         self._in_hospital: dict[str, list[_Spell]] = defaultdict(list)
 
-    def hold(self, encounter: Encounter, subject: str) -> None:
-        links, whole = self._links, encounter.period
+    def hold(self, encounter: Encounter) -> None:
+        links, whole, subject = self._links, encounter.period, encounter.patient_id
         links.keep(Encounter(id=encounter.id, period=whole))
         if encounter.status == "planned":
             return
@@ -50,7 +49,7 @@ class Wards:
         marks += [identifier.system for identifier in encounter.identifier]
         is_inpatient = any(map(_INPATIENT.search, marks))
         periods = [
-            FhirPeriod(visit.period.start or whole.start, visit.period.end or whole.end)
+            Period(visit.period.start or whole.start, visit.period.end or whole.end)
             for visit in encounter.location
             if visit.status not in ("planned", "reserved")
             and self._is_unit(visit.location, is_wanted=is_inpatient and not whole.end)
@@ -88,12 +87,8 @@ class Wards:
 
     def rows(self) -> Iterator[Row]:
         for subject, spells in self._in_hospital.items():
-            for stay in _joined(spells):
-                yield {
-                    "subject_id": subject,
-                    "code": "hospital_admission",
-                    "time": stay.period.start,
-                }
+            for start in (stay.period.start for stay in _joined(spells)):
+                yield {"subject_id": subject, "code": "hospital_admission", "time": start}
         for subject, spells in self._in_unit.items():
             # An encounter's parts say more exactly what its locations say.
             divided = {spell.parent for spell in spells} - {""}
@@ -113,15 +108,11 @@ def _joined(spells: list[_Spell]) -> list[_Spell]:
     stays: list[_Spell] = []
     for spell in sorted(spells, key=lambda spell: spell[:2]):
         last = stays[-1] if stays else None
-        is_stale = (
-            last
-            and last.end == LAST
-            and last.encounter != spell.encounter
-            and spell.start - last.start > _LONGEST_OPEN_STAY
-        )
+        is_left_open = last and last.end == LAST and last.encounter != spell.encounter
+        is_stale = last and is_left_open and spell.start - last.start > _LONGEST_OPEN_STAY
         if last is None or spell.start > last.end or is_stale:
             stays.append(spell)
         elif spell.end > last.end:
-            period = FhirPeriod(last.period.start, spell.period.end)
+            period = Period(last.period.start, spell.period.end)
             stays[-1] = last._replace(end=spell.end, period=period)
     return stays

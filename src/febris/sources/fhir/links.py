@@ -2,15 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TypeVar, cast
 
 from febris.events.unread import COULD_REVERSE, UNREAD
 from febris.site import Site
-from febris.sources.fhir.elements import Concept, FhirCoding, Identifier, Reference
-from febris.sources.fhir.resources import Identified, Resource
+from febris.sources.fhir import resources as fhir
+from febris.sources.fhir.moments import end_of
+from febris.sources.fhir.resources import Coding, Concept, Identifier, Reference, Resource
 from febris.sources.relational.patterns import matched
 
 Row = dict[str, str | float | None]
@@ -56,7 +56,14 @@ def doubt_row(sentence: str, time: str | None, *, could_reverse: bool = False) -
     return {"code": UNREAD, "time": time, "text_value": text}
 
 
-def prefixed(coding: FhirCoding) -> str:
+def ongoing(period: fhir.Period, status: str) -> Row:
+    """A course's times. One with no stated end goes on only if its status says so."""
+    goes_on = status in ("in-progress", "active", "unknown", "")
+    end = period.end or (None if goes_on else period.start)
+    return {"time": period.start, "end_time": end and end_of(end)}
+
+
+def prefixed(coding: Coding) -> str:
     """A coding as febris writes it, such as `LOINC:2160-0`; of any other system, `:code`."""
     is_bare_loinc = not coding.system and re.fullmatch(r"\d{3,6}-\d", coding.code)
     prefix = "LOINC" if is_bare_loinc else _prefix(coding.system)
@@ -70,11 +77,6 @@ def _prefix(system: str) -> str:
     return next((name for name, form in _SYSTEMS.items() if re.search(form, system.lower())), "")
 
 
-@lru_cache(maxsize=4)
-def _displays(site: Site) -> Mapping[str, str]:
-    return {row.coding: row.display for row in site.table("fhir_displays", Display)}
-
-
 class Links:
     def __init__(self, site: Site) -> None:
         self.site = site
@@ -82,11 +84,11 @@ class Links:
         self.passed_over: Counter[str] = Counter()
         self.missing: set[str] = set()  # references to resources that would have told more
         self._kept: dict[tuple[type, str | Identifier], Resource] = {}
-        self._displays = _displays(site)
+        self._displays = {row.coding: row.display for row in site.table("fhir_displays", Display)}
 
     def keep(self, resource: Resource) -> None:
         self._kept[type(resource), resource.id] = resource
-        for identifier in resource.identifier if isinstance(resource, Identified) else ():
+        for identifier in resource.identifier if isinstance(resource, fhir.Identified) else ():
             self._kept[type(resource), identifier] = resource
             self._kept[type(resource), Identifier(value=identifier.value)] = resource
 

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from febris.display.prose import quoted
 from febris.events.schema import Kind
 from febris.events.vocabulary.lookup import read_code
@@ -12,9 +14,8 @@ from febris.events.vocabulary.text_values import mentions
 from febris.events.vocabulary.units import conversion, molar_unit
 from febris.events.vocabulary.variables import Variable, find_variable, variables
 from febris.site import Site
-from febris.sources.fhir.elements import Concept, FhirQuantity
 from febris.sources.fhir.links import Links, Row, doubt_row, prefixed
-from febris.sources.fhir.resources import FhirSpecimen, Observation
+from febris.sources.fhir.resources import Concept, Observation, Specimen
 from febris.sources.loinc_names import analyte_named
 from febris.sources.mimic_iv import MimicItem
 
@@ -84,9 +85,7 @@ class Measurements:
         for found in (read_code(text, site) for n in names for text in (n, _PADDING.sub("", n))):
             if found and found.variable.kind in _MEASURED:
                 return _Measure(found.variable, found.unit, is_certain)
-        words = [
-            _measured(word, site) for name in names for word in re.findall(r"[^\W_]{3,}", name)
-        ]
+        words = [_measured(word, site) for word in re.findall(r"[^\W_]{3,}", " ".join(names))]
         variable = next(filter(None, words), None)
         # Every word may be one of its names, as in "ALT/SGPT".
         is_certain = is_certain and len(set(words)) == 1
@@ -98,9 +97,7 @@ class Measurements:
             low, high = bounds.low, bounds.high
             if (low.value is None) != (high.value is None):
                 bound = high if low.value is None else low
-                quantity = FhirQuantity(
-                    bound.value, "<=" if bound is high else ">=", bound.unit, bound.code
-                )
+                quantity = replace(bound, comparator="<=" if bound is high else ">=")
         if quantity.value is not None and code != "pregnancy":
             return {
                 "code": code,
@@ -114,12 +111,8 @@ class Measurements:
                 self._links.known_name(result.value_codeable_concept) or text
             )
             return {"code": code} if is_pregnant else None
-        if result.value_integer is not None:
-            return {
-                "code": code,
-                "numeric_value": float(result.value_integer),
-                "unit": measure.unit,
-            }
+        if (whole := result.value_integer) is not None:
+            return {"code": code, "numeric_value": float(whole), "unit": measure.unit}
         if not text and (result.value_range or result.value_ratio):
             text = "a range or a ratio"
         elif not text and measure.variable.fluid and _has_failed(result):
@@ -139,18 +132,12 @@ class Measurements:
         """A laboratory result that might be the variable is named, if its unit and size fit."""
         variable, number = measure.variable, (cells or {}).get("numeric_value")
         unit = str((cells or {}).get("unit") or "")
-        is_of_bedside = any(
-            kind.has("vital-signs", "survey", "exam") for kind in observation.category
-        )
+        is_of_bedside = any(c.has("vital-signs", "survey", "exam") for c in observation.category)
         if not isinstance(number, float) or not unit or is_of_bedside:
             return None
         known = conversion(variable, unit, self._links.site)
-        if (
-            known is None
-            or not variable.low <= number * known.factor + known.offset <= variable.high
-        ):
-            return None
-        if self._other_fluid(observation, measure):
+        fits = known and variable.low <= number * known.factor + known.offset <= variable.high
+        if not fits or self._other_fluid(observation, measure):
             return None
         coding = " ".join(prefixed(coding).strip(":") for coding in result.code.coding[:1])
         sentence = (
@@ -160,7 +147,7 @@ class Measurements:
         return doubt_row(sentence, None, could_reverse=True)
 
     def _other_fluid(self, observation: Observation, measure: _Measure) -> str | None:
-        specimen = self._links.seen(FhirSpecimen, observation.specimen)
+        specimen = self._links.seen(Specimen, observation.specimen)
         name = self._links.name(specimen.type) if specimen else observation.specimen.display
         is_of_urine = measure.variable.code == "urine_output"
         is_other = not is_of_urine and mentions("other_fluid", name, self._links.site)

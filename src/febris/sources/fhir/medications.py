@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from itertools import zip_longest
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from febris.display.prose import quoted
 from febris.events.unread import DOUBTFUL, UNREAD
@@ -12,19 +12,12 @@ from febris.events.vocabulary.drugs import antibiotics
 from febris.events.vocabulary.text_values import mentions
 from febris.events.vocabulary.units import conversion
 from febris.events.vocabulary.variables import variables
-from febris.sources.fhir.elements import Dosage, FhirPeriod
-from febris.sources.fhir.links import Links, Row, doubt_row
+from febris.sources.fhir import prescriptions
+from febris.sources.fhir import resources as fhir
+from febris.sources.fhir.links import Links, Row, doubt_row, ongoing
 from febris.sources.fhir.moments import FIRST, LAST, end_of, instant, later_by, span_of
-from febris.sources.fhir.problems import ongoing
-from febris.sources.fhir.products import Dispensary, Product
-from febris.sources.fhir.resources import (
-    MedicationAdministration,
-    MedicationDispense,
-    MedicationRequest,
-    MedicationStatement,
-    MedicationUse,
-)
-from febris.sources.fhir.schedules import dose_cells, is_as_needed, ordered_period, rate_of
+from febris.sources.fhir.prescriptions import Dosages, Product, dose_cells, product_of
+from febris.sources.fhir.resources import Period
 from febris.sources.relational import SourceSettings
 
 _ORDERS = ("order", "original-order", "reflex-order", "filler-order", "instance-order")
@@ -33,21 +26,33 @@ _ALSO_INJECTED = ("epinephrine", "phenylephrine")
 _NEAR = timedelta(days=2)  # how close an order or a dose must be to explain a mention
 
 
-class _Course(NamedTuple):
-    subject: str
-    period: FhirPeriod
-    span: tuple[datetime, datetime]
-    status: str
-    row: Row
-    changed: str | None  # when its status was last changed, at the latest
+class DraftedOrder(NamedTuple):
+    drug: str | None  # None if it has no name, and "drug: " and its name if that is not known
+    id: str
+    mg: float | None = None
+    frequency: str | None = None
 
-    @classmethod
-    def of(cls, subject: str, period: FhirPeriod, use: MedicationUse, row: Row) -> "_Course":
-        start = instant(period.start) if period.start else FIRST
-        end = instant(end_of(period.end)) if period.end else LAST
-        changed = use.meta.last_updated if isinstance(use, MedicationRequest) else None
-        is_since = changed and instant(changed) > start
-        return cls(subject, period, (start, end), use.status, row, changed if is_since else None)
+
+def drafted_antibiotics(order: fhir.MedicationRequest, links: Links) -> Iterator[DraftedOrder]:
+    product = product_of(order, order.dosage_instruction, links)
+    if not product.name:
+        yield DraftedOrder(None, order.id)
+    cells: Any = dose_cells(order.dosage_instruction) if len(product.codes) == 1 else {}
+    for code in product.codes if product.route in (None, "systemic") else ():
+        if code in antibiotics(links.site) or prescriptions.is_grave(code, links.site):
+            yield DraftedOrder(code, order.id, cells.get("numeric_value"), cells.get("frequency"))
+
+
+class _Course:
+    """One drug of an order or a mention."""
+
+    def __init__(self, use: fhir.MedicationUse, period: Period, row: Row) -> None:
+        self.subject, self.status, self.period, self.row = use.patient_id, use.status, period, row
+        self.start = instant(period.start) if period.start else FIRST
+        self.end = instant(end_of(period.end)) if period.end else LAST
+        # When its status was last changed, at the latest.
+        changed = use.meta.last_updated if isinstance(use, fhir.MedicationRequest) else None
+        self.changed = changed if changed and instant(changed) > self.start else None
 
 
 class _Rate(NamedTuple):
@@ -61,7 +66,6 @@ class Pharmacy:
 
     def __init__(self, links: Links) -> None:
         self._links = links
-        self.dispensary = Dispensary(links)
         self._ordered: dict[str, Product] = {}
         self._orders: list[_Course] = []
         self._mentions: list[_Course] = []
@@ -69,57 +73,56 @@ class Pharmacy:
         self._doses: dict[tuple[str, object], list[datetime]] = defaultdict(list)
         self._has_doses: set[str] = set()
 
-    def hold_order(self, request: MedicationRequest, subject: str) -> None:
+    def hold_order(self, request: fhir.MedicationRequest) -> None:
         dosages = request.dosage_instruction
-        product = self._ordered[request.id] = self.dispensary.product(request, dosages)
+        product = self._ordered[request.id] = product_of(request, dosages, self._links)
         if request.status == "draft" or request.intent not in _ORDERS or request.do_not_perform:
             return
         if product.name and not product.codes:
             return
-        if dosages and all(map(is_as_needed, dosages)):
+        if dosages and all(map(prescriptions.is_as_needed, dosages)):
             self._links.passed_over["orders to be given as needed"] += 1
             return
-        period = ordered_period(request)
-        is_infused = "infus" in product.name.lower() or any(
-            rate_of(rated).value for dosage in dosages for rated in dosage.dose_and_rate
-        )
+        period = prescriptions.ordered_period(request)
+        rates = (rated.rate.value for dosage in dosages for rated in dosage.dose_and_rate)
+        is_infused = "infus" in product.name.lower() or any(rates)
         for row in self._rows(product, request, dosages):
             if row["code"] not in _ALSO_INJECTED or is_infused:
-                self._orders.append(_Course.of(subject, period, request, row))
+                self._orders.append(_Course(request, period, row))
 
-    def hold_mention(self, use: MedicationStatement | MedicationDispense, subject: str) -> None:
+    def hold_mention(self, use: fhir.MedicationStatement | fhir.MedicationDispense) -> None:
         if use.status in ("not-taken", "intended", "declined", "preparation"):
             return
-        if isinstance(use, MedicationStatement):
+        if isinstance(use, fhir.MedicationStatement):
             dosages, period = use.dosage, use.effective_period
             if not period.start:
-                period = FhirPeriod(use.effective_date_time or use.date_asserted)
+                period = Period(use.effective_date_time or use.date_asserted)
         else:
             dosages, start = use.dosage_instruction, use.when_handed_over
             supply = span_of(use.days_supply.value, "d")
-            period = FhirPeriod(start, later_by(start, supply) if start and supply else None)
-        product = self.dispensary.product(use, dosages)
+            period = Period(start, later_by(start, supply) if start and supply else None)
+        product = product_of(use, dosages, self._links)
         if period.start and product.codes and product.codes[0] not in variables(self._links.site):
             rows = self._rows(product, use, dosages)
-            self._mentions += [_Course.of(subject, period, use, row) for row in rows]
+            self._mentions += [_Course(use, period, row) for row in rows]
 
-    def dose_rows(self, dose: MedicationAdministration, subject: str) -> list[Row]:
-        links, method = self._links, self._links.name(dose.dosage.method)
+    def dose_rows(self, dose: fhir.MedicationAdministration) -> list[Row]:
+        links, method, subject = self._links, self._links.name(dose.dosage.method), dose.patient_id
         ordered = self._ordered.get(dose.request.id)
         if ordered is None and dose.request.reference:
             links.wait()
-        product = self.dispensary.product(dose, (dose.dosage,), ordered)
+        product = product_of(dose, (dose.dosage,), links, ordered)
         self._has_doses.add(subject)
         period = dose.effective_period
         moment = period.start or dose.effective_date_time or period.end
         is_paused = dose.status == "on-hold" and not period.start
-        is_none = dose.dosage.dose.value == 0 and not rate_of(dose.dosage).value
+        is_none = dose.dosage.dose.value == 0 and not dose.dosage.rate.value
         is_withheld = dose.status == "not-done" or is_paused or is_none
         is_withheld |= mentions("not_given", method, links.site)
         if is_withheld and product.codes:
             links.passed_over["doses that were not given"] += 1
         if not period.start:
-            period = FhirPeriod(moment, None if dose.status == "in-progress" else moment)
+            period = Period(moment, None if dose.status == "in-progress" else moment)
         rows = []
         for row in self._rows(product, dose, (dose.dosage,)):
             code = str(row["code"])
@@ -129,11 +132,10 @@ class Pharmacy:
             if not self._is_pressor(row):
                 rows += [] if is_withheld else [row | ongoing(period, dose.status)]
                 continue
-            row |= self._rate_cells(code, dose.dosage) | {"subject_id": subject}
+            row |= self._rate_cells(code, dose.dosage.rate) | {"subject_id": subject}
             is_instant = not dose.effective_period.start
-            is_stop = mentions("stopped", method, links.site) or (
-                dose.status == "stopped" and is_instant
-            )
+            is_stop = is_instant and dose.status == "stopped"
+            is_stop |= mentions("stopped", method, links.site)
             if moment and (is_withheld or is_stop or row.get("numeric_value") == 0):
                 self._rates[subject, code].append(_Rate(moment, None))
             elif period.end and not is_instant:
@@ -148,18 +150,18 @@ class Pharmacy:
             yield from self._infusion_rows(entries)
         ordered = defaultdict(list)
         for order in self._orders:
-            ordered[order.subject, order.row["code"]].append(order.span)
+            ordered[order.subject, order.row["code"]].append((order.start, order.end))
             if row := self._order_row(order, last_times.get(order.subject)):
                 yield row | {"subject_id": order.subject}
         for mention in self._mentions:
-            key, start = (mention.subject, mention.row["code"]), mention.span[0]
+            key, start = (mention.subject, mention.row["code"]), mention.start
             spans = [*ordered[key], *((time, time) for time in self._doses.get(key, ()))]
             if not any(first <= start + _NEAR and start - _NEAR <= last for first, last in spans):
                 yield self._mention_row(mention) | {"subject_id": mention.subject}
 
     def _order_row(self, order: _Course, last_time: str | None) -> Row | None:
         """An order stands while it is active, or if no dose from its time was recorded."""
-        (start, end), period = order.span, order.period
+        start, end, period = order.start, order.end, order.period
         if end < start:
             self._links.passed_over["orders that stop before they start"] += 1
             return None
@@ -175,7 +177,7 @@ class Pharmacy:
         # What was stopped before its planned end does not run on to it.
         known_until = order.changed or last_time
         if order.status in ("stopped", "on-hold") and known_until and instant(known_until) < end:
-            period = FhirPeriod(period.start, order.changed if period.end else None)
+            period = Period(period.start, order.changed if period.end else None)
         return order.row | ongoing(period, order.status)
 
     def _mention_row(self, mention: _Course) -> Row:
@@ -184,9 +186,8 @@ class Pharmacy:
             return mention.row | ongoing(period, mention.status)
         if code not in antibiotics(self._links.site) or mention.row["route"] == "local":
             return mention.row | ongoing(period, "completed")
-        sentence = (
-            f"a list of medicines has {code.replace('_', '-')}, with no order, dose or dates."
-        )
+        name = code.replace("_", "-")
+        sentence = f"a list of medicines has {name}, with no order, dose or dates."
         return doubt_row(sentence, period.start)
 
     def _infusion_rows(self, entries: list[_Rate]) -> Iterator[Row]:
@@ -198,22 +199,19 @@ class Pharmacy:
             if not entry.goes_on:
                 ends.append(end_of(later_by(entry.time, timedelta(hours=hours))))
             if entry.row:
-                yield entry.row | {
-                    "time": entry.time,
-                    "end_time": min(ends, key=instant, default=None),
-                }
+                end = min(ends, key=instant, default=None)
+                yield entry.row | {"time": entry.time, "end_time": end}
 
     def _is_pressor(self, row: Row) -> bool:
         return row["code"] != UNREAD and row["code"] in variables(self._links.site)
 
-    def _rows(self, product: Product, use: MedicationUse, dosages: tuple[Dosage, ...]) -> list[Row]:
+    def _rows(self, product: Product, use: fhir.MedicationUse, dosages: Dosages) -> list[Row]:
         if not product.name:
             written = self._links.name(use.medication_codeable_concept)
             written = quoted(written or use.medication_reference.reference)
             sentence = f"the drug {written} has no name, and may be an antibiotic."
-            return [
-                doubt_row(sentence, None, could_reverse=use.status in ("active", "in-progress"))
-            ]
+            is_running = use.status in ("active", "in-progress")
+            return [doubt_row(sentence, None, could_reverse=is_running)]
         rows: list[Row] = []
         for code in product.codes:
             if code not in variables(self._links.site):
@@ -226,10 +224,9 @@ class Pharmacy:
                 rows.append({"code": code})
         return rows
 
-    def _rate_cells(self, code: str, dosage: Dosage) -> Row:
-        rate, site = rate_of(dosage), self._links.site
+    def _rate_cells(self, code: str, rate: fhir.Quantity) -> Row:
         if rate.value is None:
             return {}
-        units = [unit for unit in (rate.code, rate.unit) if unit]
+        units, site = [unit for unit in (rate.code, rate.unit) if unit], self._links.site
         known = (unit for unit in units if conversion(variables(site)[code], unit, site))
         return {"numeric_value": rate.value, "unit": next(known, next(iter(units), "none given"))}

@@ -21,7 +21,7 @@ DateTime = Annotated[str, Meta(pattern=_FORM)]
 
 def start_of(moment: str) -> str:
     """A year or a month as the day on which it starts."""
-    return moment + "-01-01"[len(moment) - 4 :]
+    return moment if len(moment) > _DAY else moment + "-01-01"[len(moment) - 4 :]
 
 
 def end_of(moment: str) -> str:
@@ -42,7 +42,7 @@ def instant(moment: str) -> datetime:
 def is_real(moment: str) -> bool:
     """Whether it is a day of the calendar, and no placeholder such as 9999-12-31."""
     try:
-        return instant(moment).year < LATEST.year
+        return datetime.fromisoformat(moment).year < LATEST.year
     except ValueError:
         return False
 

@@ -1,26 +1,15 @@
-"""Patients, diagnoses, allergies and organ support."""
+"""Diagnoses, allergies and organ support."""
 
 import re
+from collections.abc import Callable
 
 from febris.display.prose import quoted
 from febris.events.unread import FAMILY_HISTORY
 from febris.events.vocabulary.diagnoses import diagnosis_code
 from febris.events.vocabulary.drugs import LIKE_AN_ANTIBIOTIC, antibiotic_code, names_an_antibiotic
-from febris.sources.fhir.elements import Concept, FhirPeriod
-from febris.sources.fhir.links import Links, Row, doubt_row, prefixed
+from febris.sources.fhir import resources as fhir
+from febris.sources.fhir.links import Links, Row, doubt_row, ongoing, prefixed
 from febris.sources.fhir.moments import end_of, instant, start_of
-from febris.sources.fhir.resources import (
-    AdverseEvent,
-    AllergyIntolerance,
-    Encounter,
-    FamilyMemberHistory,
-    FhirCondition,
-    FhirPatient,
-    Flag,
-    Medication,
-    Observation,
-    Procedure,
-)
 from febris.text import Status, status_of
 from febris.text.problem_names import code_named
 
@@ -43,31 +32,16 @@ _TELLS_OF_A_REACTION = re.compile(
 )
 
 
-def ongoing(period: FhirPeriod, status: str) -> Row:
-    """A course's times. One with no stated end goes on only if its status says so."""
-    goes_on = status in ("in-progress", "active", "unknown", "")
-    end = period.end or (None if goes_on else period.start)
-    return {"time": period.start, "end_time": end and end_of(end)}
+def _allergy(text: str, time: str | None) -> Row:
+    return {"code": "allergy", "text_value": text, "time": time}
 
 
-def patient_rows(patient: FhirPatient) -> list[Row]:
-    # Every patient has a row, even one of whom nothing is known.
-    rows: list[Row] = [{"code": "sex", "text_value": patient.gender}]
-    if patient.birth_date:
-        rows.append({"code": "birth_date", "text_value": start_of(patient.birth_date)})
-    if patient.deceased_date_time:
-        rows.append({"code": "death", "time": end_of(patient.deceased_date_time)})
-    if any(label.code == "HTEST" for label in patient.meta.security):
-        rows.append({"code": "simulated"})
-    return rows
-
-
-def condition_rows(condition: FhirCondition, links: Links) -> list[Row]:
+def condition_rows(condition: fhir.Condition, links: Links) -> list[Row]:
     if condition.verification_status.has("entered-in-error"):
         links.passed_over["conditions that were entered in error"] += 1
         return []
     time = condition.onset_date_time or condition.onset_period.start or condition.recorded_date
-    if time is None and (encounter := links.find(Encounter, condition.encounter)):
+    if time is None and (encounter := links.find(fhir.Encounter, condition.encounter)):
         # A stay's diagnoses are coded when it ends.
         time = encounter.period.end or encounter.period.start
     abatement = condition.abatement_period
@@ -79,11 +53,8 @@ def condition_rows(condition: FhirCondition, links: Links) -> list[Row]:
     codes, name = _diagnoses(condition.code), links.name(condition.code)
     doubts = (coding.code for coding in condition.verification_status.coding)
     doubt = next((word for word in doubts if word in _UNVERIFIED), "")
-    own_words = (
-        ""
-        if condition.code.text in [c.display for c in condition.code.coding]
-        else condition.code.text
-    )
+    is_display = any(coding.display == condition.code.text for coding in condition.code.coding)
+    own_words = "" if is_display else condition.code.text
     rows = [times | {"code": code, "text_value": doubt or own_words or None} for code in codes]
     if not codes:
         rows = [times | {"code": "diagnosis", "text_value": f"{name} ({doubt})" if doubt else name}]
@@ -94,7 +65,7 @@ def condition_rows(condition: FhirCondition, links: Links) -> list[Row]:
     return rows
 
 
-def _diagnoses(concept: Concept) -> list[str]:
+def _diagnoses(concept: fhir.Concept) -> list[str]:
     codes = [prefixed(coding) for coding in concept.coding]
     of_each = ([code for code in codes if code.startswith(one)] for one in _DIAGNOSIS_SYSTEMS)
     found = next(filter(None, of_each), []) + [code for code in codes if code.startswith("HP:")]
@@ -108,7 +79,7 @@ def _is_antibiotic_allergy(name: str, links: Links) -> bool:
     return names_an_antibiotic(name, links.site)
 
 
-def family_rows(history: FamilyMemberHistory, links: Links) -> list[Row]:
+def family_rows(history: fhir.FamilyMemberHistory, links: Links) -> list[Row]:
     concepts = (one.code for one in history.condition)
     codes = (
         c for one in concepts for c in _diagnoses(one) or [code_named(one.text, links.site) or ""]
@@ -119,30 +90,30 @@ def family_rows(history: FamilyMemberHistory, links: Links) -> list[Row]:
     ]
 
 
-def flag_rows(flag: Flag, links: Links) -> list[Row]:
+def flag_rows(flag: fhir.Flag, links: Links) -> list[Row]:
     """Infection control marks a carrier so, with no culture behind it in the record."""
     name = links.words(flag.code)
     if flag.status == "inactive":
         return []
     if _is_antibiotic_allergy(name, links):
-        return [{"code": "allergy", "text_value": name, "time": flag.period.start}]
+        return [_allergy(name, flag.period.start)]
     if links.meaning("resistance", name):
         sentence = f"a flag on the chart says {quoted(name)}. Check earlier cultures."
         return [doubt_row(sentence, flag.period.start, could_reverse=True)]
     return []
 
 
-def observed_allergy_rows(observation: Observation, links: Links) -> list[Row]:
+def observed_allergy_rows(observation: fhir.Observation, links: Links) -> list[Row]:
     """Some systems chart an allergy as the answer to a question."""
     value = observation.value_string or links.name(observation.value_codeable_concept)
     name = links.name(observation.code)
     is_asked = re.match(r"(?i)(drug |medication |known )?allerg(y|ies)\b", name)
     if not (is_asked and _is_antibiotic_allergy(f"{value} allergy", links)):
         return []
-    return [{"code": "allergy", "text_value": value, "time": observation.effective}]
+    return [_allergy(value, observation.effective)]
 
 
-def allergy_rows(allergy: AllergyIntolerance, links: Links) -> list[Row]:
+def allergy_rows(allergy: fhir.AllergyIntolerance, links: Links) -> list[Row]:
     is_void = allergy.verification_status.has("refuted", "entered-in-error")
     if is_void or allergy.clinical_status.has("inactive", "resolved"):
         links.passed_over["allergies that are refuted, in error or no longer active"] += 1
@@ -160,35 +131,27 @@ def allergy_rows(allergy: AllergyIntolerance, links: Links) -> list[Row]:
             links.passed_over["allergies to foods and the environment"] += 1
             return []
     signs = ", ".join(_signs(allergy, links))
-    return [
-        {
-            "code": "allergy",
-            "text_value": f"{name} ({signs})" if signs else name,
-            "time": allergy.recorded_date,
-        }
-        for name in names or ["an unnamed substance"]
-    ]
+    texts = (f"{name} ({signs})" if signs else name for name in names or ["an unnamed substance"])
+    return [_allergy(text, allergy.recorded_date) for text in texts]
 
 
-def adverse_event_rows(event: AdverseEvent, links: Links) -> list[Row]:
+def adverse_event_rows(event: fhir.AdverseEvent, links: Links) -> list[Row]:
     """A reaction that an antibiotic is suspected of, which the formulary weighs as an allergy."""
     reaction, rows = links.words(event.event), list[Row]()
     for suspect in event.suspect_entity if event.actuality != "potential" else ():
-        drug = links.find(Medication, suspect.instance)
+        drug = links.find(fhir.Medication, suspect.instance)
         name = _substance(drug.code, links) if drug else suspect.instance.display
         if names_an_antibiotic(f"{name} {reaction}", links.site):
-            rows.append(
-                {"code": "allergy", "text_value": f"{name} ({reaction})", "time": event.date}
-            )
+            rows.append(_allergy(f"{name} ({reaction})", event.date))
         elif not name and _TELLS_OF_A_REACTION.search(reaction):
             sentence = f"allergy may be meant by the adverse event {quoted(reaction)}. Ask."
             rows.append(doubt_row(sentence, event.date, could_reverse=True))
     if not event.suspect_entity and names_an_antibiotic(reaction, links.site):
-        rows.append({"code": "allergy", "text_value": reaction, "time": event.date})
+        rows.append(_allergy(reaction, event.date))
     return rows
 
 
-def _signs(allergy: AllergyIntolerance, links: Links) -> list[str]:
+def _signs(allergy: fhir.AllergyIntolerance, links: Links) -> list[str]:
     signs, notes = [], [*allergy.note]
     for reaction in allergy.reaction:
         signs += [*map(links.words, reaction.manifestation), reaction.description.strip()]
@@ -202,28 +165,36 @@ def _signs(allergy: AllergyIntolerance, links: Links) -> list[str]:
     return list(dict.fromkeys(filter(None, signs)))
 
 
-def _substance(concept: Concept, links: Links) -> str:
+def _substance(concept: fhir.Concept, links: Links) -> str:
     """The names that tell which antibiotic it is, if any do: one for each drug."""
-    codes = (antibiotic_code(prefixed(coding), links.site) or "" for coding in concept.coding)
+    site = links.site
+    codes = (antibiotic_code(prefixed(coding), site) or "" for coding in concept.coding)
     names = [*links.names(concept), *codes]
-    by_drug = {antibiotic_code(name, links.site): name for name in reversed(names)}
+    by_drug = {antibiotic_code(name, site): name for name in reversed(names)}
     named = [name for drug, name in reversed(by_drug.items()) if drug]
     # "Cephalosporins" says more than the one that is coded beside it.
-    classes = [
-        n for n in names if LIKE_AN_ANTIBIOTIC.search(n) and not antibiotic_code(n, links.site)
-    ]
-    return " / ".join([*named, *classes[:1]] if named else links.names(concept)) or links.name(
-        concept
-    )
+    classes = [n for n in filter(LIKE_AN_ANTIBIOTIC.search, names) if not antibiotic_code(n, site)]
+    kept = [*named, *classes[:1]] if named else links.names(concept)
+    return " / ".join(kept) or links.name(concept)
 
 
-def procedure_rows(procedure: Procedure, links: Links) -> list[Row]:
+def procedure_rows(procedure: fhir.Procedure, links: Links) -> list[Row]:
     name = " ".join(links.names(procedure.code)).lower()
     if procedure.status == "preparation" or _NOT_THE_SUPPORT_ITSELF.search(name):
         return []
     period = procedure.performed_period
-    period = period if period.start else FhirPeriod(procedure.performed_date_time)
+    period = period if period.start else fhir.Period(procedure.performed_date_time)
     for (code, text), form in _SUPPORT.items():
         if re.search(form, name):
             return [{"code": code, "text_value": text, **ongoing(period, procedure.status)}]
     return []
+
+
+READERS: dict[type, Callable[..., list[Row]]] = {
+    fhir.Condition: condition_rows,
+    fhir.FamilyMemberHistory: family_rows,
+    fhir.Flag: flag_rows,
+    fhir.AllergyIntolerance: allergy_rows,
+    fhir.AdverseEvent: adverse_event_rows,
+    fhir.Procedure: procedure_rows,
+}

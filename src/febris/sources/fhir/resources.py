@@ -1,25 +1,156 @@
-"""The parts of FHIR R4 resources that febris reads. Every other field is passed over."""
+"""The parts of FHIR R4 that febris reads. Every other field is passed over."""
+
+import re
+from typing import Literal
 
 from msgspec import Struct, field
 
-from febris.sources.fhir.elements import (
-    Annotation,
-    Attachment,
-    Concept,
-    Dosage,
-    Element,
-    FhirCoding,
-    FhirPeriod,
-    FhirQuantity,
-    Identifier,
-    Metadata,
-    Ratio,
-    Reference,
-    ValueRange,
-)
 from febris.sources.fhir.moments import DateTime
 
-_CONCEPT, _REFERENCE, _PERIOD, _QUANTITY = Concept(), Reference(), FhirPeriod(), FhirQuantity()
+_PARTIAL_CODES = ("suppressed", "incomplete", "too-costly", "forbidden", "security", "timeout")
+_PARTIAL_WORDS = re.compile(
+    r"(?i)suppress|withh[eo]ld|not be returned|not authori[sz]ed|truncat|(entire|complete) record"
+    r"|filtered|restricted|incomplete|partial"
+)
+
+
+class Element(Struct, frozen=True, rename="camel", gc=False):
+    pass
+
+
+class Coding(Element, frozen=True):
+    system: str = ""
+    code: str = ""
+    display: str = ""
+
+
+class Concept(Element, frozen=True):
+    coding: tuple[Coding, ...] = ()
+    text: str = ""
+
+    def __bool__(self) -> bool:
+        return bool(self.coding or self.text)
+
+    def has(self, *codes: str) -> bool:
+        return any(coding.code in codes for coding in self.coding)
+
+    def is_from(self, system_ending: str) -> bool:
+        return any(coding.system.endswith(system_ending) for coding in self.coding)
+
+
+class Identifier(Element, frozen=True):
+    system: str = ""
+    value: str = ""
+
+
+class Reference(Element, frozen=True):
+    reference: str = ""
+    display: str = ""
+    identifier: Identifier | None = None
+
+    @property
+    def id(self) -> str:
+        """That in `Patient/7`, `https://ehr/fhir/Patient/7/_history/2` or `urn:uuid:7`."""
+        return self.reference.partition("/_history/")[0].rpartition("/")[2].rpartition(":")[2]
+
+    @property
+    def logical(self) -> Identifier | None:
+        """The identifier that it names in place of an id, as `Patient?identifier=mrn|7` does."""
+        if searched := self.reference.partition("?identifier=")[2]:
+            system, _, value = searched.rpartition("|")
+            return Identifier(system, value)
+        return None if self.reference else self.identifier
+
+
+class Period(Element, frozen=True):
+    start: DateTime | None = None
+    end: DateTime | None = None
+
+
+class Quantity(Element, frozen=True):
+    value: float | None = None
+    comparator: Literal["", "<", "<=", ">=", ">", "=", "≤", "≥"] = ""
+    unit: str = ""
+    code: str = ""
+
+
+class Ratio(Element, frozen=True):
+    numerator: Quantity = Quantity()
+    denominator: Quantity = Quantity()
+
+
+class ValueRange(Element, frozen=True):
+    low: Quantity = Quantity()
+    high: Quantity = Quantity()
+
+
+class Annotation(Element, frozen=True):
+    text: str = ""
+
+
+class Attachment(Element, frozen=True):
+    content_type: str = ""
+    data: str = ""
+
+
+class Metadata(Element, frozen=True):
+    security: tuple[Coding, ...] = ()
+    last_updated: DateTime | None = None
+
+
+class Repeat(Element, frozen=True):
+    bounds_period: Period = Period()
+    bounds_duration: Quantity = Quantity()
+    count: int | None = None
+    frequency: int = 1
+    period: float | None = None
+    period_unit: str = ""
+
+
+class Timing(Element, frozen=True):
+    event: tuple[DateTime, ...] = ()
+    repeat: Repeat = Repeat()
+    code: Concept = Concept()
+
+
+class Link(Element, frozen=True):
+    """One of a Bundle's links, or an extension."""
+
+    url: str = ""
+    relation: str = ""
+
+
+class Rated(Element, frozen=True):
+    dose_quantity: Quantity = Quantity()
+    rate_quantity: Quantity = Quantity()
+    rate_ratio: Ratio | None = None
+
+    @property
+    def rate(self) -> Quantity:
+        if self.rate_ratio is None:
+            return self.rate_quantity
+        amount, per = self.rate_ratio.numerator, self.rate_ratio.denominator
+        if amount.value is None or per.value == 0:
+            return Quantity()
+        unit = f"{amount.code or amount.unit}/{per.code or per.unit}"
+        return Quantity(amount.value / (per.value or 1), code=unit)
+
+
+class Dosage(Rated, frozen=True):
+    """That of an order, or of a dose."""
+
+    text: str = ""
+    route: Concept = Concept()
+    method: Concept = Concept()
+    timing: Timing = Timing()
+    extension: tuple[Link, ...] = ()  # R5's `asNeededFor` comes as one
+    as_needed_boolean: bool = False
+    as_needed_codeable_concept: Concept = Concept()
+    dose: Quantity = Quantity()
+    dose_and_rate: tuple[Rated, ...] = ()
+
+
+_CONCEPT, _REFERENCE, _PERIOD, _QUANTITY = Concept(), Reference(), Period(), Quantity()
 
 
 class Resource(Struct, rename="camel", gc=False):
@@ -27,6 +158,9 @@ class Resource(Struct, rename="camel", gc=False):
     id: str = ""
     status: str = ""
     subject: Reference = _REFERENCE
+    # These two are filled in by febris. No field of FHIR has such a name.
+    place: str = field(default="", name="#place")  # in the input, for messages
+    patient_id: str = field(default="", name="#patient")
 
     @property
     def key(self) -> str:
@@ -43,7 +177,7 @@ class Identified(Resource):
     identifier: tuple[Identifier, ...] = ()
 
 
-class FhirPatient(Identified):
+class Patient(Identified):
     meta: Metadata = Metadata()
     gender: str = ""
     birth_date: DateTime | None = None
@@ -61,26 +195,26 @@ class Location(Identified):
 class Visit(Element, frozen=True):
     location: Reference = _REFERENCE
     status: str = ""
-    period: FhirPeriod = _PERIOD
+    period: Period = _PERIOD
 
 
 class Encounter(Identified):
-    class_: FhirCoding = field(default=FhirCoding(), name="class")
+    class_: Coding = field(default=Coding(), name="class")
     type: tuple[Concept, ...] = ()
     service_type: Concept = _CONCEPT
-    period: FhirPeriod = _PERIOD
+    period: Period = _PERIOD
     location: tuple[Visit, ...] = ()
     part_of: Reference = _REFERENCE
 
 
-class FhirCondition(Resource):
+class Condition(Resource):
     code: Concept = _CONCEPT
     clinical_status: Concept = _CONCEPT
     verification_status: Concept = _CONCEPT
     onset_date_time: DateTime | None = None
-    onset_period: FhirPeriod = _PERIOD
+    onset_period: Period = _PERIOD
     abatement_date_time: DateTime | None = None
-    abatement_period: FhirPeriod = _PERIOD
+    abatement_period: Period = _PERIOD
     recorded_date: DateTime | None = None
     encounter: Reference = _REFERENCE
 
@@ -97,7 +231,7 @@ class FamilyMemberHistory(Resource):
 
 class Flag(Resource):
     code: Concept = _CONCEPT
-    period: FhirPeriod = _PERIOD
+    period: Period = _PERIOD
 
 
 class AllergicReaction(Element, frozen=True):
@@ -135,16 +269,16 @@ class AdverseEvent(Resource):
 class Procedure(Resource):
     code: Concept = _CONCEPT
     performed_date_time: DateTime | None = None
-    performed_period: FhirPeriod = _PERIOD
+    performed_period: Period = _PERIOD
 
 
 class SpecimenCollection(Element, frozen=True):
     collected_date_time: DateTime | None = None
-    collected_period: FhirPeriod = _PERIOD
+    collected_period: Period = _PERIOD
     body_site: Concept = _CONCEPT
 
 
-class FhirSpecimen(Resource):
+class Specimen(Resource):
     type: Concept = _CONCEPT
     collection: SpecimenCollection = SpecimenCollection()
 
@@ -156,7 +290,7 @@ class Reported(Resource):
     category: tuple[Concept, ...] = ()
     effective_date_time: DateTime | None = None
     effective_instant: DateTime | None = None
-    effective_period: FhirPeriod = _PERIOD
+    effective_period: Period = _PERIOD
     issued: DateTime | None = None
 
     @property
@@ -167,7 +301,7 @@ class Reported(Resource):
 
 
 class Observation(Reported):
-    value_quantity: FhirQuantity = _QUANTITY
+    value_quantity: Quantity = _QUANTITY
     value_integer: int | None = None
     value_boolean: bool | None = None
     value_string: str = ""
@@ -187,7 +321,7 @@ class Observation(Reported):
 
 class DiagnosticReport(Reported):
     specimen: tuple[Reference, ...] = ()
-    result: tuple[Reference, ...] = ()
+    has_member: tuple[Reference, ...] = field(default=(), name="result")
     conclusion: str = ""
     conclusion_code: tuple[Concept, ...] = ()
     presented_form: tuple[Attachment, ...] = ()
@@ -216,14 +350,14 @@ class MedicationUse(Resource):
 class MedicationAdministration(MedicationUse):
     category: Concept = _CONCEPT
     effective_date_time: DateTime | None = None
-    effective_period: FhirPeriod = _PERIOD
+    effective_period: Period = _PERIOD
     request: Reference = _REFERENCE
     dosage: Dosage = Dosage()
 
 
 class DispenseRequest(Element, frozen=True):
-    validity_period: FhirPeriod = _PERIOD
-    expected_supply_duration: FhirQuantity = _QUANTITY
+    validity_period: Period = _PERIOD
+    expected_supply_duration: Quantity = _QUANTITY
     number_of_repeats_allowed: int = 0
 
 
@@ -238,14 +372,14 @@ class MedicationRequest(MedicationUse):
 
 class MedicationStatement(MedicationUse):
     effective_date_time: DateTime | None = None
-    effective_period: FhirPeriod = _PERIOD
+    effective_period: Period = _PERIOD
     date_asserted: DateTime | None = None
     dosage: tuple[Dosage, ...] = ()
 
 
 class MedicationDispense(MedicationUse):
     when_handed_over: DateTime | None = None
-    days_supply: FhirQuantity = _QUANTITY
+    days_supply: Quantity = _QUANTITY
     dosage_instruction: tuple[Dosage, ...] = ()
 
 
@@ -257,17 +391,42 @@ class OutcomeIssue(Element, frozen=True):
 
 
 class OperationOutcome(Resource):
+    """What a server says of its own answer to a search."""
+
     issue: tuple[OutcomeIssue, ...] = ()
+
+    @property
+    def has_failed(self) -> bool:
+        return any(issue.severity not in ("information", "warning") for issue in self.issue)
+
+    @property
+    def warnings_of_gaps(self) -> list[str]:
+        """The words of each warning that results were held back. "No results" is none."""
+        warnings = []
+        for issue in self.issue:
+            displays = (f"{coding.code} {coding.display}" for coding in issue.details.coding)
+            words = " ".join((issue.details.text, issue.diagnostics, *displays))
+            if issue.code in _PARTIAL_CODES or _PARTIAL_WORDS.search(words):
+                warnings.append(words)
+        return warnings
+
+
+class Page(Element, frozen=True):
+    """The part of a Bundle that tells whether it is the whole answer to a search."""
+
+    resource_type: str
+    total: int = 0
+    link: tuple[Link, ...] = ()
 
 
 # Each kind comes after those that it needs.
 MODELS: dict[str, type[Resource]] = {
-    model.__name__.removeprefix("Fhir"): model
+    model.__name__: model
     for model in (
-        *(FhirPatient, Location, Encounter, FhirSpecimen),
+        *(Patient, Location, Encounter, Specimen),
         *(Substance, Medication, MedicationRequest, MedicationAdministration),
         *(MedicationStatement, MedicationDispense),
-        *(FhirCondition, FamilyMemberHistory, Flag, AllergyIntolerance, AdverseEvent, Procedure),
+        *(Condition, FamilyMemberHistory, Flag, AllergyIntolerance, AdverseEvent, Procedure),
         *(DiagnosticReport, Observation, OperationOutcome),
     )
 }

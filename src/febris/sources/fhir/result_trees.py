@@ -14,11 +14,10 @@ from msgspec.structs import replace
 
 from febris.events.vocabulary.drugs import antibiotic_code
 from febris.site import Site
-from febris.sources.fhir.elements import Concept, Reference
-from febris.sources.fhir.links import Links
-from febris.sources.fhir.resources import DiagnosticReport, Observation
-from febris.sources.fhir.statements import Detail, ResultReader, Statement
-from febris.sources.fhir.unpacking import LOCAL
+from febris.sources.fhir.documents import LOCAL
+from febris.sources.fhir.links import NOT_USED, Links
+from febris.sources.fhir.resources import Concept, DiagnosticReport, Observation, Reference
+from febris.sources.fhir.statements import Detail, Statement, is_filed_as_microbiology, is_test
 from febris.text.results import Result, names_organism
 
 _DEEPEST = 8
@@ -27,7 +26,6 @@ _DEEPEST = 8
 @dataclass(eq=False)
 class ResultNode:
     observation: Observation
-    subject: str
     parent: "ResultNode | None" = None
     children: list["ResultNode"] = field(default_factory=list)
     lost: list[Reference] = field(default_factory=list)  # members that the record lacks
@@ -44,8 +42,8 @@ class ResultNode:
     def adopt(self, child: "ResultNode") -> None:
         """Unless it has a parent, is another patient's, or would close a loop."""
         line = self.line()
-        is_free = not child.parent and child.subject == self.subject and child not in line
-        if is_free and len(line) < _DEEPEST:
+        is_own = child.observation.patient_id == self.observation.patient_id
+        if is_own and not child.parent and child not in line and len(line) < _DEEPEST:
             child.parent = self
             self.children.append(child)
 
@@ -64,39 +62,39 @@ class ResultNode:
 class Forest:
     """Holds what may be microbiology until all of it has been seen."""
 
-    def __init__(self, links: Links, reader: ResultReader) -> None:
-        self._links, self._reader = links, reader
+    def __init__(self, links: Links) -> None:
+        self._links = links
         self._held: dict[str, ResultNode] = {}
         self._listed: set[str] = set()  # the members of what is held
         self._others = array("q")  # the hashed ids of all other observations, which may be millions
         self._void: set[str] = set()
 
-    def hold(self, observation: Observation, subject: str) -> bool:
-        """Keep the observation if it may be microbiology: only its parent may show that."""
-        is_kept = self._may_be_microbiology(observation)
-        if is_kept:
-            self._keep(observation, subject)
-        else:
-            self.pass_over(observation)
-        return is_kept
+    def see(self, observation: Observation, is_read: bool) -> None:
+        """Keep one that was not read, if it may be microbiology: only its parent may show that."""
+        if not is_read and self._may_be_microbiology(observation):
+            self._keep(observation)
+            return
+        self._others.append(hash(observation.id))
+        if not is_read:
+            self._links.passed_over[NOT_USED] += 1
 
-    def hold_report(self, report: DiagnosticReport, subject: str) -> bool:
+    def hold_report(self, report: DiagnosticReport) -> None:
         observation = _as_observation(report, f"{LOCAL}report.{report.id or len(self._held)}")
-        seeks_organism = names_organism(self._links.name(report.code), self._links.site)
-        is_kept = bool(seeks_organism or self._reader.is_test(observation))
-        if is_kept:
-            self._keep(replace(observation, category=(Concept(text="Microbiology"),)), subject)
-        return is_kept
+        links = self._links
+        if names_organism(links.name(report.code), links.site) or is_test(observation, links):
+            self._keep(replace(observation, category=(Concept(text="Microbiology"),)))
+        else:
+            links.passed_over["reports other than microbiology, but for their results"] += 1
 
-    def _keep(self, observation: Observation, subject: str) -> None:
-        self._held[observation.id or f"{LOCAL}{len(self._held)}"] = ResultNode(observation, subject)
+    def _keep(self, observation: Observation) -> None:
+        self._held[observation.id or f"{LOCAL}{len(self._held)}"] = ResultNode(observation)
         self._listed.update(member.id for member in observation.has_member)
 
     def _may_be_microbiology(self, observation: Observation) -> bool:
         links = self._links
         if observation.has_member or observation.derived_from or observation.id in self._listed:
             return True
-        if self._reader.is_filed_as_microbiology(observation):
+        if is_filed_as_microbiology(observation, links):
             return True
         categories = [links.name(kind).lower() for kind in observation.category]
         if categories and not any("lab" in category for category in categories):
@@ -105,15 +103,12 @@ class Forest:
         name = " ".join(links.names(observation.code))
         return not is_number or _is_counted_or_tested(name, links.site)
 
-    def pass_over(self, observation: Observation) -> None:
-        self._others.append(hash(observation.id))
-
-    def withdraw(self, resource: Observation | DiagnosticReport) -> None:
+    def withdraw(self, resource: object) -> None:
         """What hangs on a result that was cancelled or entered in error goes with it."""
         if isinstance(resource, Observation):
             self._void |= {resource.id, *(member.id for member in resource.has_member)} - {""}
-        elif resource.status == "entered-in-error":
-            self._void |= {member.id for member in resource.result} - {""}
+        elif isinstance(resource, DiagnosticReport) and resource.status == "entered-in-error":
+            self._void |= {member.id for member in resource.has_member} - {""}
 
     def trees(self) -> list[ResultNode]:
         nodes = list(self._held.values())
@@ -133,7 +128,7 @@ class Forest:
         for node in nodes:
             node.lost = [member for member in node.lost if hash(member.id) in lost]
             parts = (replace(p, status=node.observation.status) for p in node.observation.component)
-            node.children += [ResultNode(part, node.subject, node) for part in parts]
+            node.children += [ResultNode(part, node) for part in parts]
             node.children = [child for child in node.children if not self._is_void(child)]
         return [node for node in nodes if not node.parent and not self._is_void(node)]
 
@@ -152,7 +147,7 @@ class Forest:
 def _as_observation(report: DiagnosticReport, name: str) -> Observation:
     """Its conclusions are its components. Its printed form counts if there is nothing else."""
     texts = [report.conclusion]
-    if not (report.result or report.conclusion or report.conclusion_code):
+    if not (report.has_member or report.conclusion or report.conclusion_code):
         forms = (form for form in report.presented_form if "text/plain" in form.content_type)
         texts = [base64.b64decode(form.data).decode(errors="replace") for form in forms]
     conclusions = [*report.conclusion_code, *(Concept(text=text) for text in texts if text)]
@@ -161,12 +156,13 @@ def _as_observation(report: DiagnosticReport, name: str) -> Observation:
         resource_type=report.resource_type,
         id=name,
         status=report.status,
+        patient_id=report.patient_id,
         code=report.code,
         category=report.category,
         effective_date_time=report.effective_period.start or report.effective,
         issued=report.issued,
         specimen=next(iter(report.specimen), Reference()),
-        has_member=report.result,
+        has_member=report.has_member,
         component=tuple(parts),
     )
 

@@ -1,35 +1,18 @@
-"""What a CDS client and febris send each other, as CDS Hooks 2.0.1 defines it."""
+"""What a CDS client sends, as CDS Hooks 2.0.1 defines it. Other fields are passed over."""
 
 from typing import Any, Literal, Self
-from uuid import uuid4
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 
 Json = dict[str, Any]
-Indicator = Literal["info", "warning", "critical"]
-
-LONGEST_SUMMARY = 139
 
 
 class _Message(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True)
 
 
-class Service(_Message):
-    hook: str
-    id: str
-    title: str
-    description: str
-    usage_requirements: str
-    prefetch: dict[str, str]
-
-
-class Discovery(_Message):
-    services: list[Service]
-
-
-class Context(_Message):
+class CallContext(_Message):
     # The characters of a FHIR id, so that it can stand in a query. Some systems pass 64 of them.
     patient_id: str = Field(pattern=r"^[A-Za-z0-9_-][A-Za-z0-9._-]*$", max_length=256)
     user_id: str | None = None
@@ -43,7 +26,7 @@ class FhirAuthorization(BaseModel):
 class Call(_Message):
     hook: str
     hook_instance: str = Field(min_length=1)
-    context: Context
+    context: CallContext
     prefetch: dict[str, Json | None] | None = None
     fhir_server: str | None = None
     fhir_authorization: FhirAuthorization | None = None
@@ -57,43 +40,6 @@ class Call(_Message):
 
 class ReasonCoding(_Message):
     code: str
-    system: str | None = None
-    display: str | None = None
-
-
-class CardSource(_Message):
-    label: str
-
-
-class SuggestedAction(_Message):
-    type: Literal["delete"]
-    description: str
-    resource_id: str
-
-
-class Suggestion(_Message):
-    uuid: str = Field(default_factory=lambda: str(uuid4()))
-    label: str
-    actions: list[SuggestedAction] | None = None
-
-
-class Card(_Message):
-    uuid: str = Field(default_factory=lambda: str(uuid4()))
-    summary: str = Field(max_length=LONGEST_SUMMARY)
-    detail: str
-    indicator: Indicator
-    source: CardSource
-    suggestions: list[Suggestion] | None = None
-    selection_behavior: Literal["at-most-one"] | None = None
-    override_reasons: list[ReasonCoding] | None = None
-
-
-class Reply(_Message):
-    cards: list[Card]
-
-
-class AcceptedSuggestion(_Message):
-    id: str
 
 
 class OverrideReason(_Message):
@@ -105,7 +51,7 @@ class Feedback(_Message):
     card: str
     outcome: Literal["accepted", "overridden"]
     outcome_timestamp: AwareDatetime
-    accepted_suggestions: list[AcceptedSuggestion] | None = None
+    accepted_suggestions: list[Json] | None = None
     override_reason: OverrideReason | None = None
 
     @model_validator(mode="after")
@@ -113,6 +59,11 @@ class Feedback(_Message):
         if self.outcome == "accepted" and not self.accepted_suggestions:
             raise ValueError("an accepted outcome requires acceptedSuggestions")
         return self
+
+    @property
+    def reason(self) -> str:
+        override = self.override_reason
+        return override.reason.code if override and override.reason else ""
 
 
 class FeedbackCall(_Message):

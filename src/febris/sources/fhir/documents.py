@@ -1,60 +1,63 @@
-"""From a JSON value to the resources in it, out of their Bundles and out of each other."""
+"""From JSON text to the resources in it, out of their Bundles and out of each other."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from itertools import count
 from typing import Any
 
 import msgspec
 
 from febris.errors import InputError
-from febris.sources.fhir.elements import Reference
-from febris.sources.fhir.resources import (
-    MODELS,
-    ORDER,
-    DiagnosticReport,
-    Malformed,
-    Observation,
-    Resource,
-)
+from febris.sources.fhir import resources as fhir
+from febris.sources.fhir.resources import MODELS, ORDER, Reference, Resource
 
 # Starts the id of a resource that has none outside its holder. No id in FHIR may have it.
 LOCAL = "#"
 _DEEPEST = 8  # Also ends a loop of references.
 _TEXT_FIELDS = ("id", "code", "reference")
-_WHOSE = {"subject", "patient"}
 _SPELLINGS = {name.lower(): name for name in MODELS}
 _numbers = count(1)
 
 Json = dict[str, Any]
-Placed = tuple[str, Resource]  # with its place, for messages
 
 
-def parsed(document: Any, place: str, unread: Counter[str] | None = None) -> list[Placed]:
-    """The resources that febris reads, with their places, each after those that it may need.
+def parsed_json(text: str | bytes, name: str, first_line: int = 1) -> Any:
+    with suppress(ValueError, RecursionError):
+        return msgspec.json.decode(text)
+    try:  # The slower parser takes NaN, and can name the line.
+        return json.loads(text.rstrip())
+    except json.JSONDecodeError as error:
+        line = first_line + error.lineno - 1
+        raise InputError(f"{name}, line {line} is not JSON: {error.msg}.") from None
+    except (RecursionError, ValueError):
+        raise InputError(f"{name}, line {first_line} is too deep, too long or no text.") from None
+
+
+def parsed(document: Any, place: str, unread: Counter[str] | None = None) -> list[Resource]:
+    """The resources that febris reads, each after those that it may need.
 
     The types of the others are counted in `unread`.
     """
     found, is_text = [], _is_text(document)
     for where, content in _unpacked(document, place):
-        if content["resourceType"] not in MODELS:
-            written = content["resourceType"]
-            content["resourceType"] = _SPELLINGS.get(written.strip().lower(), written)
-        if model := MODELS.get(content["resourceType"]):
+        if (kind := content["resourceType"]) not in MODELS:
+            content["resourceType"] = kind = _SPELLINGS.get(kind.strip().lower(), kind)
+        if model := MODELS.get(kind):
             if not (is_text or _is_text(content)):
-                raise InputError(
-                    f"{where}: the {content['resourceType']} is not text or is too deep."
-                )
+                raise InputError(f"{where}: the {kind} is not text or is too deep.")
+            content["#place"] = where
             try:
-                found.append((where, msgspec.convert(content, model, strict=False)))
+                found.append(msgspec.convert(content, model, strict=False))
             except msgspec.ValidationError:
-                found += [(where, resource) for resource in _salvaged(content, model)]
+                found += _salvaged(content, model)
         elif unread is not None:
-            unread[content["resourceType"]] += 1
+            unread[kind] += 1
     if len(found) > 1:
-        found.sort(key=lambda item: ORDER[item[1].resource_type])
-        _hand_down([resource for _, resource in found])
+        found.sort(key=lambda resource: ORDER[resource.resource_type])
+        _hand_down(found)
     return found
 
 
@@ -80,14 +83,11 @@ def _salvaged(content: Json, model: type[Resource]) -> list[Resource]:
     if not faults:
         return [resource]
     subject = Reference(resource.id) if kind == "Patient" else resource.subject
-    complaint = f"is not valid FHIR R4 at {faults[0]}"
-    malformed = Malformed(kind, resource.id, resource.status, subject, complaint)
+    malformed = fhir.Malformed(kind, resource.id, resource.status, subject, resource.place)
+    malformed.complaint = f"is not valid FHIR R4 at {faults[0]}"
     # It must not pass for another patient's.
-    return (
-        [malformed]
-        if _WHOSE.intersection(f.split(".")[0] for f in faults)
-        else [malformed, resource]
-    )
+    is_nobodys = any(fault.split(".")[0] in ("subject", "patient") for fault in faults)
+    return [malformed] if is_nobodys else [malformed, resource]
 
 
 def _tidied(value: Any, field: str = "") -> Any:
@@ -159,13 +159,11 @@ def _relinked(value: Any, names: Mapping[str, str], field: str = "") -> Any:
 
 def _hand_down(resources: list[Resource]) -> None:
     """A report's or a panel's members may leave their patient, times and specimen to it."""
-    holders = [one for one in resources if _members(one)]
-    by_id = {one.id: one for one in resources if isinstance(one, Observation)} if holders else {}
+    by_id = {one.id: one for one in resources if isinstance(one, fhir.Observation)}
 
-    def hand_down(holder: Resource, depth: int) -> None:
-        assert isinstance(holder, Observation | DiagnosticReport)
-        specimens = (holder.specimen,) if isinstance(holder, Observation) else holder.specimen
-        for member in filter(None, (by_id.get(link.id) for link in _members(holder))):
+    def hand_down(holder: fhir.Observation | fhir.DiagnosticReport, depth: int) -> None:
+        specimens = [holder.specimen] if isinstance(holder.specimen, Reference) else holder.specimen
+        for member in filter(None, (by_id.get(link.id) for link in holder.has_member)):
             if member.subject == Reference():
                 member.subject = holder.subject
             if member.specimen == Reference() and len(specimens) == 1:
@@ -176,11 +174,6 @@ def _hand_down(resources: list[Resource]) -> None:
             if depth:
                 hand_down(member, depth - 1)
 
-    for holder in holders:
-        hand_down(holder, _DEEPEST)
-
-
-def _members(resource: Resource) -> tuple[Reference, ...]:
-    if isinstance(resource, Observation):
-        return resource.has_member
-    return resource.result if isinstance(resource, DiagnosticReport) else ()
+    for one in resources:
+        if isinstance(one, (fhir.Observation, fhir.DiagnosticReport)) and one.has_member:
+            hand_down(one, _DEEPEST)
