@@ -60,7 +60,7 @@ def cover_by_time(
 
     def isolates(chosen: np.ndarray) -> list[Isolate]:
         own = [rows[index] for index in np.flatnonzero(chosen)]
-        return [one for sample in samples_of(own, site) for one in sample.isolates] if own else []
+        return [one for sample in samples_of(own, site) for one in sample.isolates]
 
     # Cover changes only when a report arrives or a sample lapses, so each state is judged once.
     arrived = np.searchsorted(np.sort(available), times, side="right")

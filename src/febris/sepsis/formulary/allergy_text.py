@@ -96,10 +96,6 @@ class _Mention:
     is_cleared: bool = False
 
     @property
-    def later_clauses(self) -> list[str]:
-        return self.clauses[1:]
-
-    @property
     def drugs(self) -> set[str]:
         return self.named.union(*self.groups)
 
@@ -107,12 +103,10 @@ class _Mention:
         return Reaction(frozenset(self.named), tuple(self.groups), words, is_intolerance, is_severe)
 
 
-@lru_cache(maxsize=16)
 def allergens(site: Site) -> list[Allergen]:
     return site.table("allergens", Allergen)
 
 
-@lru_cache(maxsize=16)
 def allergy_words(site: Site) -> list[AllergyWords]:
     return site.table("allergy_words", AllergyWords)
 
@@ -123,11 +117,9 @@ def read_allergy(text: str, site: Site) -> Allergy:
     # In "hives: penicillin; SJS: Bactrim", what follows a drug is not said of it.
     is_reversed = not mentions[0].drugs and _says(mentions[0].clauses, site, "severe", "reaction")
     # A reaction that stands by itself may be meant for each drug that has none of its own.
-    shared = [plain(text)] if is_reversed else [c for one in mentions for c in one.later_clauses]
+    shared = [plain(text)] if is_reversed else [c for one in mentions for c in one.clauses[1:]]
     reactions, tolerated, leftover = [], set[str](), []
-    undescribed: dict[
-        frozenset[str], _Mention
-    ] = {}  # one for each set of drugs, however often named
+    undescribed: dict[frozenset[str], _Mention] = {}  # one for each set of drugs
     for mention in mentions:
         _drop_explained(mention, site)
         leftover += (unread := _unread(mention, site))
@@ -143,17 +135,13 @@ def read_allergy(text: str, site: Site) -> Allergy:
         words = ", ".join(dict.fromkeys([*mention.clauses, *shared]))
         is_its_severe = is_severe or _says(mention.clauses, site, "severe")
         reactions.append(mention.reaction(words, is_severe=is_its_severe))
-    is_unknown = not reactions and bool(
-        _UNKNOWN.fullmatch(plain(text)) or _says([plain(text)], site, "unknown")
-    )
-    is_unnamed = not reactions and any(
-        not g for m in mentions if not m.is_cleared for g in m.groups
-    )
-    is_unnamed |= not (reactions or tolerated or is_unknown) and _names_nothing(
-        text, leftover, site
-    )
+    if reactions:
+        return Allergy(text, tuple(reactions), frozenset(tolerated), " ".join(leftover))
+    is_unknown = bool(_UNKNOWN.fullmatch(plain(text)) or _says([plain(text)], site, "unknown"))
+    is_unnamed = any(not group for one in mentions if not one.is_cleared for group in one.groups)
+    is_unnamed |= not (tolerated or is_unknown) and _names_nothing(text, leftover, site)
     words = "" if is_unknown else " ".join(leftover)
-    return Allergy(text, tuple(reactions), frozenset(tolerated), words, is_unnamed, is_unknown)
+    return Allergy(text, (), frozenset(tolerated), words, is_unnamed, is_unknown)
 
 
 def _names_nothing(text: str, unread: list[str], site: Site) -> bool:
@@ -245,7 +233,7 @@ def _drop_explained(mention: _Mention, site: Site) -> None:
 
 
 def _unread(mention: _Mention, site: Site) -> list[str]:
-    words = " ".join(mention.later_clauses if mention.is_cleared else mention.clauses)
+    words = " ".join(mention.clauses[1:] if mention.is_cleared else mention.clauses)
     for row in allergy_words(site):
         if not row.drugs or mention.drugs <= row.drugs:
             words = row.pattern.sub(" ", words)

@@ -4,23 +4,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import combinations
-from typing import Annotated, Literal
+from typing import Literal
 
 from febris.display.prose import quoted
 from febris.errors import InputError
 from febris.events.vocabulary.drugs import antibiotics, antibiotics_in
-from febris.io.typed import Amount, Unwanted
+from febris.io.typed import Amount
 from febris.sepsis.forecaster import Regimen
 from febris.sepsis.microbiology.drug_cells import DrugCode, DrugCodes, DrugsOrClasses
+from febris.sepsis.microbiology.organisms import Focus, OrganismKey
 from febris.sepsis.microbiology.policy import Policy
-from febris.sepsis.patient.infection import BodySite
 from febris.site import SHIPPED, Site
-
-
-def _organism(name: str, site: Site) -> str:
-    if name not in (row["organism"] for row in site.rows("organisms")):
-        raise Unwanted("an organism or a group from the organisms table")
-    return name
 
 
 @dataclass(frozen=True)
@@ -35,7 +29,7 @@ class DrugDetails:
     aware: Literal["access", "watch", "reserve"] | None = None
     absorbed: bool = False  # whether it treats more than the gut when given by mouth
     avoid_in_kidney_injury: bool = False
-    alone_only_for: Annotated[str, _organism] = ""  # Empty if it may be given alone.
+    alone_only_for: OrganismKey = ""  # Empty if it may be given alone.
     source: str = ""
 
     @property
@@ -49,7 +43,7 @@ class Shortfall:
 
     rule: str
     drugs: DrugsOrClasses
-    sites: frozenset[Literal[BodySite, "blood", "unknown"]]
+    sites: frozenset[Literal[Focus, "blood"]]
     reach: Literal["no", "poor", "yes"]
     route: Literal["systemic", "enteral"] | None = None
     note: str = ""

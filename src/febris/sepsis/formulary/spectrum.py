@@ -7,32 +7,12 @@ from typing import NamedTuple
 from febris.events.vocabulary.drugs import antibiotics
 from febris.sepsis.microbiology.organisms import Organism, Role
 from febris.sepsis.microbiology.policy import Policy
-from febris.sepsis.microbiology.reports import traits_of
-from febris.sepsis.microbiology.resistance import (
-    Cover,
-    CoverRule,
-    Inference,
-    Traits,
-    cover_rules,
-    inferences,
-    marker_label,
-    resistance_markers,
-)
+from febris.sepsis.microbiology.reports import traits_of as traits_of
+from febris.sepsis.microbiology.resistance import Cover as Cover
+from febris.sepsis.microbiology.resistance import CoverRule, Inference, cover_rules, inferences
+from febris.sepsis.microbiology.resistance import Traits as Traits
+from febris.sepsis.microbiology.resistance import resistance_markers as resistance_markers
 from febris.site import Site
-
-__all__ = [
-    "Cover",
-    "Traits",
-    "Verdict",
-    "covering_sets",
-    "expected_to_work",
-    "leaves_uncovered",
-    "marker_label",
-    "resistance_markers",
-    "traits_of",
-    "verdict",
-    "verdicts",
-]
 
 _RESULTS = {"S": "susceptible", "I": "intermediate", "R": "resistant"}
 _LABORATORY = "the laboratory's report"

@@ -11,7 +11,7 @@ from febris.errors import InputError
 from febris.events.vocabulary.drugs import medications
 from febris.events.vocabulary.units import accepted_units, conversion
 from febris.events.vocabulary.variables import variables
-from febris.io.typed import Amount, Unwanted, listed
+from febris.io.typed import Amount, Unwanted, among, listed
 from febris.sepsis.microbiology.drug_cells import DrugsOrClasses
 from febris.sepsis.patient.code_lists import patient_states
 from febris.sepsis.patient.values import Value
@@ -22,23 +22,11 @@ _BOUNDS = ("above", "above_male", "below")
 _TIMES_OVER, _TIMES_UNDER = 10, 30
 
 
-def _variable(code: str, site: Site) -> str:
-    if code not in variables(site):
-        raise Unwanted("a code from the variables table")
-    return code
-
-
-def _state(name: str, site: Site) -> str:
-    if name not in patient_states(site):
-        raise Unwanted(f"one of {', '.join(patient_states(site))}")
-    return name
-
-
 @dataclass(frozen=True)
 class Threshold:
     rule: str
     drugs: DrugsOrClasses
-    variable: Annotated[str, _variable]
+    variable: Annotated[str, among(variables, "a code from the variables table")]
     above: Amount = inf  # for women, and when the sex is unknown
     above_male: Amount | None = None
     below: Amount = 0.0
@@ -77,7 +65,7 @@ class Threshold:
 @dataclass(frozen=True)
 class Precaution:
     rule: str
-    state: Annotated[str, _state]
+    state: Annotated[str, among(patient_states, "a state from the states table")]
     drugs: DrugsOrClasses
     effect: Literal["limit", "caution", "none"] = "limit"
     note: str = ""
@@ -109,7 +97,6 @@ def interactions(site: Site) -> list[Interaction]:
     return [row for row in site.table("interactions", Interaction) if row.effect != "none"]
 
 
-@lru_cache(maxsize=16)
 def precautions(site: Site) -> list[Precaution]:
     return site.table("precautions", Precaution)
 

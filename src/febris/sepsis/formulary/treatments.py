@@ -8,7 +8,7 @@ from typing import Annotated, NamedTuple
 
 from febris.io.typed import Unwanted, listed
 from febris.sepsis.formulary.spectrum import leaves_uncovered, verdict
-from febris.sepsis.microbiology.drug_groups import DrugGroups, drugs_by_name
+from febris.sepsis.microbiology.drug_cells import DrugsOrClasses, drugs_by_name
 from febris.sepsis.microbiology.organisms import Focus, OrganismKeys
 from febris.sepsis.microbiology.resistance import Traits, inferences
 from febris.sepsis.patient.fact_names import Conditional
@@ -46,15 +46,12 @@ class TreatmentRow(Conditional):
     sources: tuple[Focus, ...] = ()
     before_antibiogram: bool = False
     only_these: bool = False  # Any other regimen is in doubt, however the isolate tested.
-    despite: DrugGroups = (
-        frozenset()
-    )  # These stay in a combination, though the isolate resists them.
+    despite: DrugsOrClasses = frozenset()  # These stay in a combination, though it resists them.
     specialist: bool = False  # It is rare or grave: call for help, and stop nothing.
     note: str = ""
     source: str = ""
 
 
-@lru_cache(maxsize=16)
 def treatment_rows(site: Site) -> list[TreatmentRow]:
     return site.table("drugs_of_choice", TreatmentRow)
 

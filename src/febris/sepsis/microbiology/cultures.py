@@ -5,11 +5,13 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from datetime import datetime
 from functools import lru_cache
-from typing import NamedTuple
 
 from febris.events.record import Record
 from febris.events.schema import Event
-from febris.sepsis.microbiology.isolates import Isolate, Sample, compare_across_samples, grown
+from febris.sepsis.microbiology.isolates import Isolate as Isolate
+from febris.sepsis.microbiology.isolates import Sample as Sample
+from febris.sepsis.microbiology.isolates import compare_across_samples
+from febris.sepsis.microbiology.isolates import grown as grown
 from febris.sepsis.microbiology.organisms import Organism, Role, read_specimen
 from febris.sepsis.microbiology.policy import Policy
 from febris.sepsis.microbiology.reports import (
@@ -33,16 +35,6 @@ from febris.text.results import (
     result_of,
 )
 
-__all__ = [
-    "Isolate",
-    "Sample",
-    "grown",
-    "microbiology_rows",
-    "reported",
-    "samples_of",
-    "says_something",
-]
-
 _CORRECTION = re.compile(r"\b(correct(ed|ion)|amended|revised|retracted|in error)\b", re.IGNORECASE)
 # The events table keeps specimens in lower case.
 _INITIALS = re.compile(r"\b(afb|bal|cre|csf|cvc|esbl|ett|mrsa|pcr|picc|vre)\b")
@@ -55,14 +47,8 @@ _OF_A_TEST = re.compile(
 # Of two results reported at the same moment, the worse one stands.
 _BADNESS: dict[str | None, int] = {result: place for place, result in enumerate(RESULTS)}
 _NOT_APPLICABLE = "not applicable"
-
-
-class _IsolateKey(NamedTuple):
-    """What tells a sample's isolates apart."""
-
-    organism: Organism | None
-    name: str
-    isolate_id: str | None
+# A sample's isolates, by what tells them apart: the organism, its name as written, and its id.
+_Isolates = dict[tuple[Organism | None, str, str | None], Isolate]
 
 
 def microbiology_rows(record: Record) -> list[Event]:
@@ -113,11 +99,10 @@ def says_something(row: Event, site: Site) -> bool:
     return bool(is_telling or _CORRECTION.search(text))
 
 
-def samples_of(rows: Sequence[Event], site: Site, *, is_read_once: bool = False) -> list[Sample]:
-    """The samples in these timed rows, each as its latest reports have it, oldest first.
-
-    One record is read at many moments, so recent samples are remembered, unless `is_read_once`.
-    """
+def samples_of(rows: Sequence[Event], site: Site) -> list[Sample]:
+    """The samples in these timed rows, each as its latest reports have it, oldest first."""
+    if not rows:
+        return []
     ids = {(row.time, row.specimen): row.specimen_id for row in rows if row.specimen_id}
     groups: dict[Hashable, list[Event]] = defaultdict(list)
     specimens = defaultdict(set)
@@ -126,10 +111,7 @@ def samples_of(rows: Sequence[Event], site: Site, *, is_read_once: bool = False)
     for row in rows:
         moment = (row.time, row.specimen or _specimen_beside(row, specimens[row.time], site))
         groups[row.specimen_id or ids.get(moment) or moment].append(row)
-    samples = [
-        _sample(group, site) if is_read_once else _remembered_sample(tuple(group), site).copy()
-        for group in groups.values()
-    ]
+    samples = [_sample(tuple(group), site).copy() for group in groups.values()]
     compare_across_samples(samples, Policy.of(site))
     return sorted(samples, key=lambda sample: sample.time)
 
@@ -141,7 +123,8 @@ def _specimen_beside(row: Event, named: set[str], site: Site) -> str | None:
     return min(named) if len(named) == 1 else None
 
 
-def _sample(group: Sequence[Event], site: Site) -> Sample:
+@lru_cache(maxsize=512)  # One record is read at many moments.
+def _sample(group: tuple[Event, ...], site: Site) -> Sample:
     rows = sorted(group, key=lambda row: (reported(row), _BADNESS.get(row.text_value, -1)))
     written = next((row.specimen for row in rows if row.specimen), "")
     sampled = min(row.time for row in rows if row.time)
@@ -150,7 +133,7 @@ def _sample(group: Sequence[Event], site: Site) -> Sample:
     if specimen.source == "urine" and any(map(_URINARY_ANTIGEN.search, texts)):
         specimen = read_specimen(f"{written} antigen", site)
     sample = Sample(sampled, _INITIALS.sub(lambda word: word[0].upper(), written), specimen)
-    isolates: dict[_IsolateKey, Isolate] = {}
+    isolates: _Isolates = {}
     tested: dict[tuple[str, str | None], list[Isolate]] = {}  # An antibiogram has many rows.
     for row in rows:
         if row.code == "culture":
@@ -168,13 +151,10 @@ def _sample(group: Sequence[Event], site: Site) -> Sample:
             # A result that names no organism can only belong to what grew.
             named = [one for one in isolates.values() if one.role is not Role.STAIN]
             unnamed = Isolate(sample, "an unnamed organism", None, reported(row))
-            _record(row, named or [isolates.setdefault(_IsolateKey(None, "", None), unnamed)], site)
+            _record(row, named or [isolates.setdefault((None, "", None), unnamed)], site)
     sample.isolates = _without_earlier_names(list(isolates.values()), site)
     _set_outcome(sample, rows, texts, site)
     return sample
-
-
-_remembered_sample = lru_cache(maxsize=512)(_sample)
 
 
 def _set_outcome(sample: Sample, rows: list[Event], texts: list[str], site: Site) -> None:
@@ -204,16 +184,14 @@ def _set_outcome(sample: Sample, rows: list[Event], texts: list[str], site: Site
         sample.is_rejected = any(read_report(text, site).is_rejected for text in texts)
 
 
-def _isolates_in(
-    row: Event, sample: Sample, isolates: dict[_IsolateKey, Isolate], site: Site
-) -> list[Isolate]:
+def _isolates_in(row: Event, sample: Sample, isolates: _Isolates, site: Site) -> list[Isolate]:
     """The isolates that a row speaks of, added to `isolates` if they are new."""
     text = report_text(row, site)
     report, name = read_report(text, site), row.organism or text
     found = [*report.organisms, None] if report.is_unrecognised else report.organisms
     spoken_of = []
     for organism in found:
-        key = _IsolateKey(organism, name.casefold(), row.isolate_id)
+        key = organism, name.casefold(), row.isolate_id
         if key not in isolates:
             isolates[key] = Isolate(sample, name, organism, reported(row))
         isolate = isolates[key]
@@ -256,14 +234,12 @@ def _read_result(
     return named, tested, not (is_understood or mechanisms)
 
 
-def _corrected(
-    isolates: dict[_IsolateKey, Isolate], row: Event, site: Site
-) -> dict[_IsolateKey, Isolate]:
+def _corrected(isolates: _Isolates, row: Event, site: Site) -> _Isolates:
     """A report that calls itself a correction withdraws the earlier ones, but for their results."""
     still_named = read_report(report_text(row, site), site).organisms
     kept = {}
     for key, isolate in isolates.items():
-        is_other = row.isolate_id and key.isolate_id != row.isolate_id
+        is_other = row.isolate_id and key[-1] != row.isolate_id
         if is_other or isolate.reported == reported(row):
             kept[key] = isolate
         elif isolate.organism in still_named and isolate.tested:
@@ -296,7 +272,7 @@ def _may_carry(other: Isolate, gene: Isolate, site: Site) -> bool:
     """A panel gives each gene a row of its own."""
     if not (gene.named and is_gene_test(gene.name, site)) or is_gene_test(other.name, site):
         return False
-    traits = Traits(other.organism, frozenset(gene.named), frozenset())
+    traits = Traits(other.organism, frozenset(gene.named))
     return not gene.named.isdisjoint(inferences(traits, site))
 
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Annotated, Literal, NamedTuple
 
 from febris.errors import InputError
-from febris.io.typed import Unwanted, Words, listed
+from febris.io.typed import Words, among
 from febris.site import Site
 from febris.text import plain
 
@@ -99,40 +99,23 @@ def organism_rows(site: Site) -> dict[str, TaxonRow]:
 def organisms(site: Site) -> Mapping[str, Organism]:
     rows, found = organism_rows(site), {}
     for key, row in rows.items():
-        lineage = _lineage(key, site)
+        lineage = [key]
+        while parent := rows[lineage[-1]].parent:
+            if parent not in rows or parent in lineage:
+                raise InputError(
+                    f"{site.origin}: [[organisms]] {lineage[-1]}: parent is '{parent}', "
+                    "and must be a wider group from the organisms table."
+                )
+            lineage.append(parent)
         # A yeast is treated as its nearest group is.
         group = next((rows[name] for name in lineage if rows[name].treated is not None), row)
         colonises = row.colonises or group.colonises
-        found[key] = Organism(lineage, row.role, row.note, bool(group.treated), colonises)
+        found[key] = Organism(tuple(lineage), row.role, row.note, bool(group.treated), colonises)
     return found
 
 
-def _lineage(key: str, site: Site) -> tuple[str, ...]:
-    rows, lineage = organism_rows(site), [key]
-    while parent := rows[lineage[-1]].parent:
-        if parent not in rows or parent in lineage:
-            raise InputError(
-                f"{site.origin}: [[organisms]] {lineage[-1]}: parent is '{parent}', "
-                "and must be a wider group from the organisms table."
-            )
-        lineage.append(parent)
-    return tuple(lineage)
-
-
-def _organism_key(cell: str, site: Site) -> str:
-    if cell not in organisms(site):
-        raise Unwanted("a key of the organisms table")
-    return cell
-
-
-def _organism_keys(cell: str, site: Site) -> tuple[str, ...]:
-    if not all(key in organisms(site) for key in listed(cell)):
-        raise Unwanted("keys of the organisms table")
-    return listed(cell)
-
-
-OrganismKey = Annotated[str, _organism_key]
-OrganismKeys = Annotated[tuple[str, ...], _organism_keys]
+OrganismKey = Annotated[str, among(organisms, "a key of the organisms table")]
+OrganismKeys = tuple[OrganismKey, ...]
 
 
 def closest(found: Iterable[Organism]) -> tuple[Organism, ...]:
@@ -141,7 +124,6 @@ def closest(found: Iterable[Organism]) -> tuple[Organism, ...]:
     return tuple(one for one in distinct if not any(other.explains(one) for other in distinct))
 
 
-@lru_cache(maxsize=16)
 def specimens(site: Site) -> list[_SpecimenRow]:
     """Last row first: the table runs from general to particular, and a site's rows come last."""
     return site.table("specimens", _SpecimenRow)[::-1]

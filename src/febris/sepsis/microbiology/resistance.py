@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from febris.errors import InputError
 from febris.io.typed import Words
-from febris.sepsis.microbiology.drug_groups import DrugGroups, TestedDrugs
+from febris.sepsis.microbiology.drug_cells import DrugsOrClasses, TestedDrugs
 from febris.sepsis.microbiology.organisms import Focus, Organism, OrganismKey, OrganismKeys
 from febris.sepsis.microbiology.stated_results import Breakpoint, worst
 from febris.site import Site
@@ -55,7 +55,7 @@ class CoverRule:
     rule: str
     cover: Cover
     organisms: OrganismKeys = ()
-    drugs: DrugGroups = frozenset()
+    drugs: DrugsOrClasses = frozenset()
     sources: tuple[Literal[Focus, "blood"], ...] = ()
     precaution: bool = False
     note: str = ""
@@ -68,7 +68,7 @@ class CoverRule:
     result: tuple[Literal["S", "I", "R"], ...] = ()
     given: frozenset[str] = frozenset()
     unless: frozenset[str] = frozenset()
-    with_: DrugGroups = frozenset()
+    with_: DrugsOrClasses = frozenset()
 
     @cached_property
     def is_conditional(self) -> bool:
@@ -146,21 +146,16 @@ def inferences(traits: Traits, site: Site) -> Mapping[str, Inference]:
     return held
 
 
-@lru_cache(maxsize=16)
-def _markers(site: Site) -> dict[str, _MarkerRow]:
-    return {row.marker: row for row in site.table("resistance_markers", _MarkerRow)}
-
-
 @lru_cache(maxsize=4096)
 def resistance_markers(traits: Traits, site: Site) -> frozenset[str]:
     """The kinds of resistance that an isolate has, such as `mrsa`, `vre` or `esbl`."""
     held, organism = inferences(traits, site), traits.organism
     return frozenset(
         row.marker
-        for row in _markers(site).values()
+        for row in site.table("resistance_markers", _MarkerRow)
         if organism and any(map(organism.is_a, row.organisms)) and not row.given.isdisjoint(held)
     )
 
 
 def marker_label(marker: str, site: Site) -> str:
-    return _markers(site)[marker].label
+    return next(r.label for r in site.table("resistance_markers", _MarkerRow) if r.marker == marker)

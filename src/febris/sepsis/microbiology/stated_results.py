@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from febris.events.vocabulary.drugs import codes_by_name, split_names
 from febris.events.vocabulary.variables import folded
 from febris.io.typed import Words
-from febris.sepsis.microbiology.drug_groups import group_patterns
+from febris.sepsis.microbiology.drug_cells import group_patterns
 from febris.sepsis.microbiology.organisms import Focus
 from febris.site import Site
 from febris.text import Status, plain
@@ -42,6 +42,8 @@ _EXCEPTION = re.compile(
     r"(=([RS]) to [^=]*?),? (?:except|apart from|other than)(?: for| to)? (?=@)"
 )
 _OPPOSITE = {"R": "S", "S": "R"}
+# A result that belongs to no drug matters only if it is a resistance.
+_UNATTACHED = {"S": "_", "SDD": "_", "I": "intermediate", "R": "resistant"}
 _GENERAL_REMARK = re.compile(
     r"\b(?:may|might|can|could) (?:develop|become|acquire|emerge)\b[^,]*|\b(?:if|unless)\b[^,]*"
     r"|\b\w+ susceptibility predicts\b[^,]*|\bno resistance(?= genes?| markers?| detected|,|$)"
@@ -76,11 +78,6 @@ def worst(results: Iterable[str]) -> str:
     return max(results, key=RESULTS.index)
 
 
-@lru_cache(maxsize=16)
-def breakpoints(site: Site) -> list[Breakpoint]:
-    return site.table("breakpoints", Breakpoint)
-
-
 @lru_cache(maxsize=1024)
 def read_test(name: str, site: Site) -> LabTest:
     """The drugs that a susceptibility row is about."""
@@ -97,7 +94,7 @@ def read_test(name: str, site: Site) -> LabTest:
     parts = {part for code in codes for part in code.split("_")}
     rest = " ".join(w for w in rest.split() if w not in parts and known.get(folded(w)) not in drugs)
     qualifier = None
-    for row in reversed(breakpoints(site)):
+    for row in reversed(site.table("breakpoints", Breakpoint)):
         if row.pattern.search(rest):
             qualifier, rest = qualifier or row, row.pattern.sub("", rest)
     rest = " ".join(_TEST_WORDS.sub(" ", rest).split())
@@ -142,10 +139,6 @@ def results_in(words: str, site: Site) -> tuple[dict[str, str], str]:
 def drugs_named(words: str, site: Site) -> frozenset[str]:
     """In plain text, each by its own name or by its class."""
     return frozenset().union(*(one.drugs for one in _drugs_marked(words, site)[1]))
-
-
-# A result that belongs to no drug matters only if it is a resistance.
-_UNATTACHED = {"S": "_", "SDD": "_", "I": "intermediate", "R": "resistant"}
 
 
 class _NamedDrugs(NamedTuple):
