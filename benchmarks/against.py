@@ -18,6 +18,7 @@ from typing import NamedTuple
 
 from benchmarks.__main__ import machine
 from benchmarks.capped import MEMORY_CAP
+from benchmarks.laboratory_exports import write_large_export
 from benchmarks.prepare import DEMO, replicate
 from benchmarks.tables import table
 
@@ -32,6 +33,7 @@ COMMANDS = {
     "evaluate": ("evaluate cohort --out report", 1),
     "evaluate-model": ("evaluate cohort --model model --out report", 1),
     "antibiogram": ("antibiogram ../many.parquet --out rates.json", 1),
+    "antibiogram-export": ("antibiogram ../export.csv --out export-rates.json", 1),
     "one-patient": ("recommend ../one.csv", 5),
 }
 _BY_DEFAULT = [name for name in COMMANDS if name != "evaluate-model"]
@@ -60,13 +62,18 @@ def cost_of(checkout: Path, folder: Path, words: str) -> Cost:
     return Cost(seconds, sum(after[2:4]) - sum(before[2:4]))
 
 
-def compare(other: Path, names: list[str], patients: int, copies: int, scratch: Path) -> str:
+def compare(
+    other: Path, names: list[str], patients: int, copies: int, results: int, scratch: Path
+) -> str:
     sizes = {"many.parquet": patients, "some.parquet": max(patients // 8, 1), "one.csv": 1}
     for file, size in sizes.items():
         cost_of(other, scratch, f"simulate --world hospital --patients {size} --out {file}")
     inputs = f"{patients:,} simulated patients, {sizes['some.parquet']:,} for replay"
     if "prepare-mimic" in names:
         inputs += f"; {replicate(scratch / 'mimic', copies):,} chart rows of the MIMIC-IV demo"
+    if "antibiogram-export" in names:
+        written = write_large_export(scratch / "export.csv", results)
+        inputs += f"; a simulated laboratory export of {written:,} rows"
     sides = [(other, scratch / "other"), (HERE, scratch / "here")]
     for checkout, folder in sides:
         folder.mkdir()
@@ -92,6 +99,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(COMMANDS)}")
     parser.add_argument("--patients", type=int, default=2000, help="simulated (%(default)s)")
     parser.add_argument("--copies", type=int, default=11, help="of the demo; 110 is 74M chart rows")
+    parser.add_argument("--rows", type=int, default=1_000_000, help="of the export (%(default)s)")
     options = parser.parse_args()
     if not (options.checkout / "src" / "febris").is_dir():
         parser.error(f"{options.checkout} has no src/febris")
@@ -100,7 +108,8 @@ def main() -> None:
     names = options.names or [n for n in _BY_DEFAULT if DEMO.is_dir() or "mimic" not in n]
     with tempfile.TemporaryDirectory() as scratch:
         other = options.checkout.resolve()
-        print(compare(other, names, options.patients, options.copies, Path(scratch)))
+        sizes = options.patients, options.copies, options.rows
+        print(compare(other, names, *sizes, Path(scratch)))
 
 
 if __name__ == "__main__":
