@@ -99,8 +99,11 @@ def says_something(row: Event, site: Site) -> bool:
     return bool(is_telling or _CORRECTION.search(text))
 
 
-def samples_of(rows: Sequence[Event], site: Site) -> list[Sample]:
-    """The samples in these timed rows, each as its latest reports have it, oldest first."""
+def samples_of(rows: Sequence[Event], site: Site, *, is_read_once: bool = False) -> list[Sample]:
+    """The samples in these timed rows, each as its latest reports have it, oldest first.
+
+    One record is read at many moments, so recent samples are remembered, unless `is_read_once`.
+    """
     if not rows:
         return []
     ids = {(row.time, row.specimen): row.specimen_id for row in rows if row.specimen_id}
@@ -111,7 +114,10 @@ def samples_of(rows: Sequence[Event], site: Site) -> list[Sample]:
     for row in rows:
         moment = (row.time, row.specimen or _specimen_beside(row, specimens[row.time], site))
         groups[row.specimen_id or ids.get(moment) or moment].append(row)
-    samples = [_sample(tuple(group), site).copy() for group in groups.values()]
+    samples = [
+        _sample(group, site) if is_read_once else _remembered_sample(tuple(group), site).copy()
+        for group in groups.values()
+    ]
     compare_across_samples(samples, Policy.of(site))
     return sorted(samples, key=lambda sample: sample.time)
 
@@ -123,8 +129,7 @@ def _specimen_beside(row: Event, named: set[str], site: Site) -> str | None:
     return min(named) if len(named) == 1 else None
 
 
-@lru_cache(maxsize=512)  # One record is read at many moments.
-def _sample(group: tuple[Event, ...], site: Site) -> Sample:
+def _sample(group: Sequence[Event], site: Site) -> Sample:
     rows = sorted(group, key=lambda row: (reported(row), _BADNESS.get(row.text_value, -1)))
     written = next((row.specimen for row in rows if row.specimen), "")
     sampled = min(row.time for row in rows if row.time)
@@ -157,6 +162,9 @@ def _sample(group: tuple[Event, ...], site: Site) -> Sample:
     return sample
 
 
+_remembered_sample = lru_cache(maxsize=512)(_sample)
+
+
 def _set_outcome(sample: Sample, rows: list[Event], texts: list[str], site: Site) -> None:
     """Whether it is pending, rejected or negative, and what its negative tests rule out."""
     negatives = [text for text in texts if read_report(text, site).is_negative]
@@ -165,7 +173,7 @@ def _set_outcome(sample: Sample, rows: list[Event], texts: list[str], site: Site
     last = reported(rows[-1])
     is_waiting = all(
         row.code == "culture" and read_report(report_text(row, site), site).is_pending
-        for row in rows
+        for row in reversed(rows)
         if reported(row) == last
     )
     # A panel that misses its targets in a positive bottle does not make the bottle sterile.
@@ -209,9 +217,11 @@ def _record(row: Event, isolates: list[Isolate], site: Site) -> None:
     if result in RESULTS:
         named, tested, is_unread = _read_result(name, result, site)
         for isolate in isolates:
-            isolate.named |= named
-            isolate.tested |= tested
-            isolate.sample.unread_drugs += [name] if is_unread else []
+            isolate.tested.update(tested)
+            if named:
+                isolate.named |= named
+            if is_unread:
+                isolate.sample.unread_drugs.append(name)
     elif row.numeric_value is not None:
         drugs = read_test(name, site).drugs
         is_high = (row.comparator or "").startswith(">") or row.numeric_value >= _HIGH_MIC

@@ -124,6 +124,8 @@ def compare_across_samples(samples: list[Sample], policy: Policy) -> None:
                 alike[isolate.organism].append(isolate)
     near = policy.same_infection
     for organism, isolates in alike.items():
+        if organism.role is not Role.SKIN and all(one.tested for one in isolates):
+            continue
         kin = [one for fuller in alike if _may_be(organism, fuller) for one in alike[fuller]]
         kin.sort(key=_sampled)
         # Laboratories do not test a persistent organism anew every day.
