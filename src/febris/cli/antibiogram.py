@@ -3,15 +3,9 @@
 import argparse
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from febris.cli.options import Commands
 from febris.cli.reading import add_reading, reading_of
-
-if TYPE_CHECKING:
-    from febris.events.options import ReadOptions
-    from febris.sepsis.antibiogram import Antibiogram
-    from febris.sepsis.antibiogram.rates import Origin
 
 
 def register(commands: Commands) -> None:
@@ -40,44 +34,32 @@ def _date(text: str) -> datetime:
 
 
 def run(options: argparse.Namespace) -> None:
-    from febris.sepsis.antibiogram import antibiogram_page
-    from febris.sepsis.antibiogram.printout import ANTIBIOGRAM_PAGE
-    from febris.sepsis.antibiogram.rates import RATES_FILE
+    from febris.display.prose import counted
+    from febris.sepsis.antibiogram.learning import learn_antibiogram, learn_from_shards
+    from febris.sepsis.antibiogram.printout import ANTIBIOGRAM_PAGE, antibiogram_page
+    from febris.sepsis.antibiogram.rates import RATES_FILE, set_aside_words
+    from febris.sepsis.cohort import Cohort
 
     RATES_FILE.check_replaceable(options.out, options.source)
     if options.html:
         ANTIBIOGRAM_PAGE.check_replaceable(options.html, options.source)
-    reading = reading_of(options)
-    antibiogram = _learned(options.source, reading, options.since, options.before)
+    reading, period = reading_of(options), {"since": options.since, "before": options.before}
+    if Cohort.matches(options.source):
+        cohort = Cohort.open(options.source)
+        name, site = f"the sepsis cohort of {cohort.source}", cohort.site.overlaid(reading.site)
+        antibiogram = learn_from_shards(cohort.shards(), site, name, cohort.simulated, **period)
+    else:
+        antibiogram = learn_antibiogram(options.source, reading, **period)
     antibiogram.save(options.out)
     if options.html:
         with ANTIBIOGRAM_PAGE.replacing(options.html) as draft:
             draft.write_text(antibiogram_page(antibiogram, reading.site), encoding="utf-8")
-    if antibiogram.learned_from:
-        print(_summary(antibiogram.learned_from))
+    if origin := antibiogram.learned_from:
+        patients = counted(origin.patients, "simulated patient" if origin.simulated else "patient")
+        summary = (
+            f"Learned from {counted(origin.isolates, 'first isolate')} of "
+            f"{counted(origin.infections, 'infection')} in {patients}, "
+            f"{origin.first_month} to {origin.last_month}.\n{set_aside_words(origin.set_aside)}"
+        )
+        print(summary.strip())
     print(f"Wrote {options.out}" + (f" and {options.html}." if options.html else "."))
-
-
-def _learned(
-    source: Path, reading: "ReadOptions", since: datetime | None, before: datetime | None
-) -> "Antibiogram":
-    from febris.sepsis.antibiogram.learning import learn_antibiogram, learn_from_shards
-    from febris.sepsis.cohort.folder import Cohort
-
-    if not Cohort.matches(source):
-        return learn_antibiogram(source, reading, since=since, before=before)
-    cohort = Cohort.open(source)
-    name, site = f"the sepsis cohort of {cohort.source}", cohort.site.overlaid(reading.site)
-    return learn_from_shards(cohort.shards(), site, name, cohort.simulated, since, before)
-
-
-def _summary(origin: "Origin") -> str:
-    from febris.display.prose import counted
-    from febris.sepsis.antibiogram.rates import set_aside_words
-
-    patients = counted(origin.patients, "simulated patient" if origin.simulated else "patient")
-    return (
-        f"Learned from {counted(origin.isolates, 'first isolate')} of "
-        f"{counted(origin.infections, 'infection')} in {patients}, "
-        f"{origin.first_month} to {origin.last_month}.\n{set_aside_words(origin.set_aside)}"
-    ).strip()

@@ -8,11 +8,7 @@ from febris.cli.options import Commands
 from febris.cli.reading import add_reading, reading_of
 
 if TYPE_CHECKING:
-    from rich.table import Table
-
     from febris.sepsis.cohort import Cohort
-    from febris.sepsis.cohort.selection import Selection
-    from febris.sepsis.cohort.summary import Summary
 
 
 def register(commands: Commands) -> None:
@@ -71,57 +67,40 @@ def run(options: argparse.Namespace) -> None:
 
 
 def _show(cohort: "Cohort") -> None:
-    from febris.display.console import stdout_console
+    from febris.display.console import plain_table, stdout_console
 
-    console = stdout_console()
-    summary = cohort.summary
+    console, summary, selection = stdout_console(), cohort.summary, cohort.summary.selection
     console.print(f"Source: {cohort.source}{', SIMULATED patients' if cohort.simulated else ''}")
     if summary.organs_measured:
         organs = (f"{organ} {share:.0%}" for organ, share in summary.organs_measured.items())
         console.print(f"Sepsis: {summary.sepsis_definition}")
         console.print(f"Hours with each organ measured: {', '.join(organs)}")
-    console.print(_steps(summary), _drugs(summary))
-    if summary.selection.applied:
-        console.print(_variables(summary.selection))
+
+    steps = plain_table("Step", ">Kept", ">Left out", "Why")
+    for step in summary.steps:
+        left_out = (f"{step.removed:,}", step.reason) if step.removed else ()
+        steps.add_row(step.label, f"{step.stays:,}", *left_out)
+    drugs = plain_table("Antibiotic", ">Sepsis stays", ">Share", ">Died in 90 days", "")
+    has_deaths = any(use.deaths for use in summary.drugs)  # Else the source may not record them.
+    for use in summary.drugs:
+        mortality = f"{use.deaths / use.stays:.0%}" if use.stays and has_deaths else ""
+        column = "modelled" if use.modelled else "pooled" if use.pool else ""
+        drugs.add_row(use.label, f"{use.stays:,}", f"{use.share:.0%}", mortality, column)
+    console.print(steps, drugs)
+
+    if selection.applied:
+        chosen = plain_table("Variable", ">Measured in", ">Largest |Spearman|", "")
+        for one in (one for one in selection.candidates if one.code in selection.variables):
+            known = [abs(value) for value in one.correlations if value is not None]
+            figures = f"{one.share:.0%}", f"{max(known):.2f}" if known else ""
+            chosen.add_row(one.label, *figures, "" if one.selected else "an outcome")
+        chosen.caption = (
+            f"of {len(selection.candidates)}, on {selection.patients:,} training patients"
+        )
+        console.print(chosen)
     endings = ", ".join(f"{n:,} {name.replace('_', ' ')}" for name, n in summary.endings.items())
     console.print(
         f"For training: {summary.steps[-1].stays:,} stays of {summary.patients:,} patients, "
         f"{summary.hours:,} hours." + (f" Endings: {endings}." if endings else "")
     )
     console.print(f"Wrote {cohort.path}", soft_wrap=True)
-
-
-def _table(label: str, *figures: str, last: str) -> "Table":
-    from febris.display.console import plain_table
-
-    return plain_table(label, *(f">{figure}" for figure in figures), last)
-
-
-def _steps(summary: "Summary") -> "Table":
-    table = _table("Step", "Kept", "Left out", last="Why")
-    for step in summary.steps:
-        left_out = (f"{step.removed:,}", step.reason) if step.removed else ()
-        table.add_row(step.label, f"{step.stays:,}", *left_out)
-    return table
-
-
-def _drugs(summary: "Summary") -> "Table":
-    table = _table("Antibiotic", "Sepsis stays", "Share", "Died in 90 days", last="")
-    has_deaths = any(use.deaths for use in summary.drugs)  # Else the source may not record them.
-    for use in summary.drugs:
-        mortality = f"{use.deaths / use.stays:.0%}" if use.stays and has_deaths else ""
-        figures = f"{use.stays:,}", f"{use.share:.0%}", mortality
-        pooled = "pooled" if use.pool else ""
-        table.add_row(use.label, *figures, "modelled" if use.modelled else pooled)
-    return table
-
-
-def _variables(selection: "Selection") -> "Table":
-    table = _table("Variable", "Measured in", "Largest |Spearman|", last="")
-    for candidate in selection.candidates:
-        if candidate.code in selection.variables:
-            known = [abs(value) for value in candidate.correlations if value is not None]
-            figures = f"{candidate.share:.0%}", f"{max(known):.2f}" if known else ""
-            table.add_row(candidate.label, *figures, "" if candidate.selected else "an outcome")
-    table.caption = f"of {len(selection.candidates)}, on {selection.patients:,} training patients"
-    return table

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -26,8 +27,8 @@ from febris.site import Site
 
 OTHER = "other"
 _WORTH_WRITING = 0.004  # the least difference from the organism's usual activity
-_BY_RULE = 0.02
-_UNLIKELY = 0.31
+_BY_RULE = 0.02  # how often a rule is wrong
+_UNLIKELY = 0.31  # just over the chance of a drug that counts only if it tests susceptible
 Seen = list[tuple[str, Traits]]  # each isolate's patient and traits, oldest first
 
 
@@ -65,20 +66,7 @@ class _Learner:
         can_work = np.array([not never_works(organism, drug, self.site) for drug in self.drugs])
         shares, activity, patterns = self._prior(key, organism)
         activity = activity * can_work
-        results = {traits: results_of(traits, self.site) for traits in {one: 0 for _, one in seen}}
-        tested = [one for one in seen if results[one[1]]]
-        local, cumulative = [], {}
-        if _patients(tested) >= FEWEST_PATIENTS:
-            panel_of = {one: n for n, one in enumerate(dict.fromkeys(one for _, one in tested))}
-            flags = result_flags([results[one] for one in panel_of], self.drugs)
-            panels, own = [panel_of[one] for _, one in tested], Counter(who for who, _ in tested)
-            isolates = np.bincount(panels).astype(float)
-            patients = np.bincount(panels, [1 / own[who] for who, _ in tested]).astype(float)
-            leaves = leaves_of(flags * can_work, isolates, patients, shares, activity)
-            local = [self._settled(leaf, can_work, organism) for leaf in leaves]
-            # As laboratories count: each patient's first isolate, and only what was tested.
-            firsts = {who: panel_of[one] for who, one in reversed(tested) if one.results}
-            cumulative = self._cumulative(flags[:, list(firsts.values())].sum(axis=1), local)
+        local, cumulative = self._local(seen, organism, can_work, shares, activity)
         total = sum(leaf.isolates for leaf, _ in local) + PUBLISHED_ISOLATES
         usual = local[0][0].activity if local else activity[shares.argmax()]
         written = [
@@ -99,6 +87,34 @@ class _Learner:
         return OrganismRates(
             label, written, len(seen), _patients(seen), self._apart(usual), cumulative
         )
+
+    def _local(
+        self, seen: Seen, organism: Organism | None, can_work: Vector, *published: Vector
+    ) -> tuple[list[tuple[Leaf, Traits]], dict[str, Tested]]:
+        """The site's own patterns, and the cumulative antibiogram's cells."""
+        distinct = dict.fromkeys(traits for _, traits in seen)
+        panels = {one: own for one in distinct if (own := results_of(one, self.site))}
+        place = {traits: index for index, traits in enumerate(panels)}
+        tested = [(who, traits) for who, traits in seen if traits in place]
+        if _patients(tested) < FEWEST_PATIENTS:
+            return [], {}
+        flags = result_flags(list(panels.values()), self.drugs)
+        places, per_patient = [place[one] for _, one in tested], Counter(who for who, _ in tested)
+        isolates = np.bincount(places).astype(float)
+        patients = np.bincount(places, [1 / per_patient[who] for who, _ in tested]).astype(float)
+        leaves = leaves_of(flags * can_work, isolates, patients, *published)
+        local = [self._settled(leaf, can_work, organism) for leaf in leaves]
+        sizes = [leaf.isolates for leaf in leaves]
+        estimate = np.average([leaf.activity for leaf, _ in local], axis=0, weights=sizes)
+        # As laboratories count: each patient's first isolate, and only what was tested.
+        firsts = {who: place[traits] for who, traits in reversed(tested) if traits.results}
+        active, inactive = flags[:, list(firsts.values())].sum(axis=1).astype(int).tolist()
+        cells = zip(self.drugs, active, inactive, estimate.tolist(), strict=True)
+        return local, {
+            drug: Tested(yes + no, yes, round(share, 3))
+            for drug, yes, no, share in cells
+            if yes + no >= FEWEST_PATIENTS
+        }
 
     def pooled(self, seen: Seen) -> OrganismRates:
         """Rare organisms of different kinds, as one."""
@@ -132,10 +148,8 @@ class _Learner:
         settle the drugs that they were hardly tested against."""
         activity = leaf.activity * can_work
         is_shared = (leaf.tested >= leaf.isolates / 2) & (np.abs(activity - 0.5) > 0.35)
-        shared = (
-            (self.drugs[d], "S" if activity[d] > 0.5 else "R") for d in is_shared.nonzero()[0]
-        )
-        traits = Traits(organism, results=frozenset(shared))
+        results = zip(self.drugs, np.where(activity > 0.5, "S", "R").tolist(), strict=True)
+        traits = Traits(organism, results=frozenset(compress(results, is_shared)))
         by_drug = verdicts(traits, self.site)
         for drug in np.flatnonzero((leaf.tested < 2) & (activity > 0) & ~is_shared).tolist():
             found = by_drug[self.drugs[drug]]
@@ -151,15 +165,6 @@ class _Learner:
         """By drug, where it differs from the usual."""
         differing = np.flatnonzero(np.abs(activity - usual) > _WORTH_WRITING).tolist()
         return {self.drugs[drug]: round(activity.item(drug), 3) for drug in differing}
-
-    def _cumulative(self, counts: Vector, local: list[tuple[Leaf, Traits]]) -> dict[str, Tested]:
-        active, tested = counts[0], counts.sum(axis=0)
-        sizes = [leaf.isolates for leaf, _ in local]
-        estimate = np.average([leaf.activity for leaf, _ in local], axis=0, weights=sizes)
-        return {
-            self.drugs[d]: Tested(int(tested[d]), int(active[d]), round(float(estimate[d]), 3))
-            for d in np.flatnonzero(tested >= FEWEST_PATIENTS)
-        }
 
 
 def _label(key: str, organism: Organism | None) -> str:

@@ -100,7 +100,7 @@ class PathogenDistribution:
         has_rates: bool = True,
     ) -> None:
         self.strains, self.isolate, self.has_rates = strains, isolate, has_rates
-        self.weights = weights / weights.sum()
+        self.weights = np.atleast_2d(weights / weights.sum())
         self.by_strain = self.weights.sum(axis=0)
         self.shares = strains.by_organism(self.by_strain)
         self._earlier = [results_of(traits, strains.site) for traits in earlier]

@@ -45,7 +45,7 @@ SOURCE_WORDS = {
     **{"line": "line infection", "heart": "endocarditis", "bone": "bone and joint infection"},
     "unknown": "infection of unknown source",
 }
-_ANOTHER_STRAIN = 0.1
+_ANOTHER_STRAIN = 0.1  # the chance that an untested isolate is not one that was tested
 # Log odds by which any such model is off, however many infections it has seen.
 _MISFIT, _HISTORY_MISFIT = 0.08, 0.14
 _NOTABLE_SHIFT = 0.02
@@ -109,14 +109,11 @@ class Antibiogram:
         leads = [one.lead.by_strain for one in each]
         companions = [one.companion.by_strain for one in each if one.companion]
         lead, companion = (
-            PathogenDistribution(each[0].lead.strains, np.mean(weights, axis=0)[None])
+            PathogenDistribution(each[0].lead.strains, np.mean(weights, axis=0))
             for weights in (leads, companions)
         )
-        mixture, offered = (
-            replace(each[0], lead=lead, companion=companion),
-            Formulary.of(site).offered,
-        )
-        rows = site.table("printed_regimens", PrintedRegimen)
+        mixture = replace(each[0], lead=lead, companion=companion)
+        rows, offered = site.table("printed_regimens", PrintedRegimen), Formulary.of(site).offered
         printed = [row.drugs for row in rows if row.drugs and set(row.drugs).issubset(offered)]
         regimens = Regimens.of(tuple(map(frozenset, printed)))
         chances = mixture.chances(regimens)
@@ -193,11 +190,12 @@ class PatientCover:
         strains = self._model.strains
         attribute = strains.attribute(f"marker:{marker}") + strains.attribute(f"organism:{marker}")
         # Susceptibility results have settled their isolate's markers.
-        is_open = [not traits.results for traits in self._isolates] or [True]
-        pairs = zip(self.mixtures, is_open, strict=True)
-        return 1 - prod(
-            1 - one.risk(attribute) for one, open_ in pairs if open_ and one.lead.has_rates
-        )
+        mixtures = [
+            one
+            for one in self.mixtures
+            if one.lead.has_rates and not (one.lead.isolate and one.lead.isolate.results)
+        ]
+        return 1 - prod(1 - one.risk(attribute) for one in mixtures)
 
     @cached_property
     def explanation(self) -> str:
@@ -209,9 +207,8 @@ class PatientCover:
             line = f"From {known}, with {whose.lower()} rates for what is not yet tested"
         else:
             onset = "" if background.onset == "unknown" else f"{background.onset}-onset "
-            line = (
-                f"{whose} rates for {onset}{SOURCE_WORDS.get(background.source, background.source)}"
-            )
+            source = SOURCE_WORDS.get(background.source, background.source)
+            line = f"{whose} rates for {onset}{source}"
             if origin:
                 count = self._syndrome.infections
                 seen = counted(count, "infection") if count else "too few seen here"
@@ -236,9 +233,7 @@ class PatientCover:
         odds, usual = model.odds(background), strains.spread(syndrome.pathogens)
         returning = (model.returning(one, usual, background.source) for one in background.earlier)
         lead = np.array([usual, *returning]) * odds
-        companion = PathogenDistribution(
-            strains, (strains.spread(syndrome.companions) * odds)[None]
-        )
+        companion = PathogenDistribution(strains, strains.spread(syndrome.companions) * odds)
         if not self._isolates:
             unknown = PathogenDistribution(strains, lead, earlier)
             return [InfectionMixture(unknown, companion, syndrome.polymicrobial, syndrome.further)]

@@ -270,6 +270,7 @@ class SiteModel:
         earlier = [(row, one) for row, e in enumerate(rows) for one in e.background.earlier]
         fitting = self._by_strain([strains.fitting(one.traits.organism) for _, one in earlier])
         was = fitting * strains.likelihoods([one.traits for _, one in earlier])
+        was /= was.max(axis=1, keepdims=True).clip(1e-300)  # so that it fits in 32 bits
         grown_rows, counts = np.array([row for row, _ in grown], int), np.array([*grown.values()])
         seen = Observations(
             factors=[self._factors[episode] for episode in rows],
