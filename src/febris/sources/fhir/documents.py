@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from itertools import count
 from typing import Any
@@ -42,13 +42,12 @@ def parsed(document: Any, place: str, unread: Counter[str] | None = None) -> lis
     The types of the others are counted in `unread`.
     """
     found, is_text = [], _is_text(document)
-    for where, content in _unpacked(document, place):
+    for content in _unpacked(document, place):
         if (kind := content["resourceType"]) not in MODELS:
             content["resourceType"] = kind = _SPELLINGS.get(kind.strip().lower(), kind)
         if model := MODELS.get(kind):
             if not (is_text or _is_text(content)):
-                raise InputError(f"{where}: the {kind} is not text or is too deep.")
-            content["#place"] = where
+                raise InputError(f"{content['#place']}: the {kind} is not text or is too deep.")
             try:
                 found.append(msgspec.convert(content, model, strict=False))
             except msgspec.ValidationError:
@@ -99,18 +98,17 @@ def _tidied(value: Any, field: str = "") -> Any:
     return str(value) if field in _TEXT_FIELDS and isinstance(value, int) else value
 
 
-def _unpacked(document: Any, place: str) -> Iterator[tuple[str, Json]]:
+def _unpacked(document: Any, place: str) -> list[Json]:
+    """Each resource in it, marked with its place."""
     if isinstance(document, list):
-        for number, item in enumerate(document, 1):
-            yield from _unpacked(item, f"{place}, item {number}")
-    elif not isinstance(document, dict) or not isinstance(document.get("resourceType"), str):
+        items = enumerate(document, 1)
+        return [one for number, item in items for one in _unpacked(item, f"{place}, item {number}")]
+    if not isinstance(document, dict) or not isinstance(kind := document.get("resourceType"), str):
         raise InputError(f"{place} is not a FHIR resource: it has no resourceType.")
-    elif document["resourceType"] == "Bundle":
-        yield from _entries(document, place)
-    elif document.get("contained"):
-        yield from _hoisted(document, place)
-    else:
-        yield place, document
+    if kind == "Bundle":
+        return _entries(document, place)
+    document["#place"] = place
+    return _hoisted(document, place) if document.get("contained") else [document]
 
 
 def _objects(holder: Json, field: str, place: str) -> list[Json]:
@@ -120,11 +118,11 @@ def _objects(holder: Json, field: str, place: str) -> list[Json]:
     return items
 
 
-def _entries(bundle: Json, place: str) -> Iterator[tuple[str, Json]]:
-    entries, names = _objects(bundle, "entry", place), {}
+def _entries(bundle: Json, place: str) -> list[Json]:
+    entries, names, found = _objects(bundle, "entry", place), {}, []
     for entry in entries:
-        resource, address = entry.get("resource"), entry.get("fullUrl")
-        if isinstance(resource, dict) and isinstance(address, str):
+        address, resource = entry.get("fullUrl"), entry.get("resource")
+        if isinstance(address, str) and isinstance(resource, dict):
             own = str(resource.get("id") or "")
             if not own:
                 resource["id"] = Reference(address).id
@@ -133,19 +131,21 @@ def _entries(bundle: Json, place: str) -> Iterator[tuple[str, Json]]:
     for number, entry in enumerate(entries, 1):
         if (resource := entry.get("resource")) is not None:
             resource = _relinked(resource, names) if names else resource
-            yield from _unpacked(resource, f"{place}, entry {number}")
+            found += _unpacked(resource, f"{place}, entry {number}")
+    return found
 
 
-def _hoisted(holder: Json, place: str) -> Iterator[tuple[str, Json]]:
+def _hoisted(holder: Json, place: str) -> list[Json]:
     """A resource and those that it contains, which get ids of their own and its patient."""
     inner, prefix = _objects(holder, "contained", place), f"{LOCAL}{next(_numbers)}."
     names = {f"#{one.get('id')}": f"{prefix}{one.get('id')}" for one in inner}
-    yield place, _relinked(holder | {"contained": []}, names)
+    found = [_relinked(holder | {"contained": []}, names)]
     for one in inner:
         # A contained Patient is the holder's subject, and a contained order is only pointed to.
         if one.get("resourceType") not in ("MedicationRequest", "Bundle"):
             own = {"subject": holder.get("subject", {})} | one | {"id": f"{prefix}{one.get('id')}"}
-            yield from _unpacked(_relinked(own | {"contained": []}, names), place)
+            found += _unpacked(_relinked(own | {"contained": []}, names), place)
+    return found
 
 
 def _relinked(value: Any, names: Mapping[str, str], field: str = "") -> Any:
@@ -159,7 +159,8 @@ def _relinked(value: Any, names: Mapping[str, str], field: str = "") -> Any:
 
 def _hand_down(resources: list[Resource]) -> None:
     """A report's or a panel's members may leave their patient, times and specimen to it."""
-    by_id = {one.id: one for one in resources if isinstance(one, fhir.Observation)}
+    holders: list[Any] = [one for one in resources if getattr(one, "has_member", None)]
+    by_id = {one.id: one for one in resources if type(one) is fhir.Observation} if holders else {}
 
     def hand_down(holder: fhir.Observation | fhir.DiagnosticReport, depth: int) -> None:
         specimens = [holder.specimen] if isinstance(holder.specimen, Reference) else holder.specimen
@@ -174,6 +175,5 @@ def _hand_down(resources: list[Resource]) -> None:
             if depth:
                 hand_down(member, depth - 1)
 
-    for one in resources:
-        if isinstance(one, (fhir.Observation, fhir.DiagnosticReport)) and one.has_member:
-            hand_down(one, _DEEPEST)
+    for holder in holders:
+        hand_down(holder, _DEEPEST)

@@ -150,7 +150,7 @@ def _rows(test: ResultNode, links: Links) -> Iterator[Row]:
     if not (is_culture or lost or test.saying(*_FINDINGS)):
         return
     sample = _sample(test, links)
-    if _SEROLOGY.match(str(sample["specimen"])):
+    if _SEROLOGY.match(sample["specimen"] or ""):
         return
     if is_culture:
         yield sample | {"code": "culture", "text_value": "pending"}

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from febris.events.unread import COULD_REVERSE, UNREAD
 from febris.site import Site
@@ -13,7 +13,7 @@ from febris.sources.fhir.moments import end_of
 from febris.sources.fhir.resources import Coding, Concept, Identifier, Reference, Resource
 from febris.sources.relational.patterns import matched
 
-Row = dict[str, str | float | None]
+Row = dict[str, Any]
 Target = TypeVar("Target", bound=Resource)
 
 NOT_USED = "observations of what febris does not use"

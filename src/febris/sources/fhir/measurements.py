@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -34,7 +34,8 @@ _PREGNANT = re.compile(r"(?i)(patient )?(currently )?pregnan(t|cy)|pos(itive)?|d
 _NEVER_TAKEN = ("not-performed", "not-asked", "not-applicable", "temp-unknown", "asked-declined")
 
 
-class _Measure(NamedTuple):
+@dataclass(frozen=True, eq=False)  # It is then quick to hash.
+class _Measure:
     variable: Variable
     unit: str | None = None  # for a result that comes without one
     is_certain: bool = True
@@ -130,10 +131,10 @@ class Measurements:
         self, observation: Observation, result: Observation, measure: _Measure, cells: Row | None
     ) -> Row | None:
         """A laboratory result that might be the variable is named, if its unit and size fit."""
-        variable, number = measure.variable, (cells or {}).get("numeric_value")
-        unit = str((cells or {}).get("unit") or "")
+        variable, cells = measure.variable, cells or {}
+        number, unit = cells.get("numeric_value"), cells.get("unit")
         is_of_bedside = any(c.has("vital-signs", "survey", "exam") for c in observation.category)
-        if not isinstance(number, float) or not unit or is_of_bedside:
+        if number is None or not unit or is_of_bedside:
             return None
         known = conversion(variable, unit, self._links.site)
         fits = known and variable.low <= number * known.factor + known.offset <= variable.high

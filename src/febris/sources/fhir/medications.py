@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from itertools import zip_longest
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from febris.display.prose import quoted
 from febris.events.unread import DOUBTFUL, UNREAD
@@ -37,7 +37,7 @@ def drafted_antibiotics(order: fhir.MedicationRequest, links: Links) -> Iterator
     product = product_of(order, order.dosage_instruction, links)
     if not product.name:
         yield DraftedOrder(None, order.id)
-    cells: Any = dose_cells(order.dosage_instruction) if len(product.codes) == 1 else {}
+    cells = dose_cells(order.dosage_instruction) if len(product.codes) == 1 else {}
     for code in product.codes if product.route in (None, "systemic") else ():
         if code in antibiotics(links.site) or prescriptions.is_grave(code, links.site):
             yield DraftedOrder(code, order.id, cells.get("numeric_value"), cells.get("frequency"))
@@ -125,7 +125,7 @@ class Pharmacy:
             period = Period(moment, None if dose.status == "in-progress" else moment)
         rows = []
         for row in self._rows(product, dose, (dose.dosage,)):
-            code = str(row["code"])
+            code = row["code"]
             if moment:
                 # A dose that was withheld also shows that its order is no proof of treatment.
                 self._doses[subject, code].append(instant(moment))
@@ -181,7 +181,7 @@ class Pharmacy:
         return order.row | ongoing(period, order.status)
 
     def _mention_row(self, mention: _Course) -> Row:
-        code, period = str(mention.row["code"]), mention.period
+        code, period = mention.row["code"], mention.period
         if period.end or mention.status == "active":
             return mention.row | ongoing(period, mention.status)
         if code not in antibiotics(self._links.site) or mention.row["route"] == "local":

@@ -23,7 +23,7 @@ from febris.sources.fhir.moments import end_of, is_real, start_of
 from febris.sources.fhir.result_trees import Forest
 
 _VOID = ("entered-in-error", "cancelled", "not-done")
-_REFERRED_TO = (fhir.Medication, fhir.Location, fhir.Specimen)
+_REFERRED_TO = (fhir.Substance, fhir.Medication, fhir.Location, fhir.Specimen)
 _NOBODYS = ("Medication", "Substance", "Location")
 _NO_PATIENT = re.compile(r"\b(Group|Device|Location)/")
 _WITHHELD = "the server says that it held back part of this record."
@@ -41,6 +41,7 @@ class Translator:
         self._pharmacy, self._wards = Pharmacy(links), Wards(links)
         self._patient, self._is_strict = patient, strict
         self._patients = {patient} if patient else set()
+        self._subjects: dict[str, str] = {}  # by each plain reference that has been seen
         self._last_times: dict[str, str] = {}
         self._dead: dict[str, str | None] = {}  # with no date of death: their dates of birth
         self._other_types: Counter[str] = Counter()
@@ -66,12 +67,11 @@ class Translator:
     def rows(self, parsed: Iterable[list[fhir.Resource]]) -> Iterator[Row]:
         last_times = self._last_times
         for row in self._rows(parsed):
-            subject = str(row["subject_id"])
             for name in ("time", "available_time"):
-                if isinstance(moment := row.get(name), str):
+                if moment := row.get(name):
                     row[name] = moment = start_of(moment)
-                    if moment > last_times.get(subject, "") and is_real(moment):
-                        last_times[subject] = moment
+                    if moment > last_times.get(row["subject_id"], "") and is_real(moment):
+                        last_times[row["subject_id"]] = moment
             yield row
         for subject, born in self._dead.items():
             # All that is known is that they lived until their last row.
@@ -104,7 +104,9 @@ class Translator:
         elif logical := reference.logical:
             patient = self._links.find(fhir.Patient, reference)
             subject = patient.id if patient else self._patient or logical.value
-        elif not (subject := reference.id):
+        elif subject := reference.id:
+            self._subjects[reference.reference] = subject
+        else:
             self._links.wait()
             return next(iter(self._patients)) if len(self._patients) == 1 else ""
         if self._patient not in (None, subject):
@@ -117,7 +119,7 @@ class Translator:
         waiting, withheld = [], []
         for document in parsed:
             for resource in document:
-                if not isinstance(resource, fhir.OperationOutcome):
+                if type(resource) is not fhir.OperationOutcome:
                     try:
                         yield from self._translated(resource)
                     except NotYetSeen:
@@ -134,18 +136,18 @@ class Translator:
         yield from self._pharmacy.rows(self._last_times)
 
     def _translated(self, resource: fhir.Resource) -> list[Row]:
-        links, reference = self._links, resource.subject.reference
-        if isinstance(resource, _REFERRED_TO):
+        links, kind, reference = self._links, type(resource), resource.subject.reference
+        if kind in _REFERRED_TO:
             links.keep(resource)
             return []
-        if self._is_strict and isinstance(resource, fhir.Malformed):
+        if kind is fhir.Malformed and self._is_strict:
             raise _refusal(resource)
-        is_other = not reference.startswith("Patient/") and _NO_PATIENT.search(reference)
-        if is_other or resource.resource_type in _NOBODYS:
-            return []  # Whatever needs a malformed one is told that it is missing.
-        resource.patient_id = subject = self._subject_of(resource)
-        is_dose = isinstance(resource, fhir.MedicationAdministration)
-        if resource.status in _VOID and not (is_dose and resource.status == "not-done"):
+        if kind is fhir.Patient or not (subject := self._subjects.get(reference)):
+            if _NO_PATIENT.search(reference) or resource.resource_type in _NOBODYS:
+                return []  # Whatever needs a malformed one is told that it is missing.
+            subject = self._subject_of(resource)
+        resource.patient_id, status = subject, resource.status
+        if status in _VOID and (kind, status) != (fhir.MedicationAdministration, "not-done"):
             self._forest.withdraw(resource)
             links.passed_over["resources that are cancelled, not done or in error"] += 1
             return []
@@ -153,7 +155,7 @@ class Translator:
             links.passed_over["resources that name no patient"] += 1
             return []
         try:
-            rows = self._readers[type(resource)](resource) or []
+            rows = self._readers[kind](resource) or []
         except InputError:
             raise
         except (ValueError, OverflowError):
@@ -186,7 +188,8 @@ class Translator:
         return rows
 
 
-def _refusal(resource: fhir.Malformed) -> InputError:
+def _refusal(resource: fhir.Resource) -> InputError:
+    assert isinstance(resource, fhir.Malformed)
     return InputError(f"{resource.place}: the {resource.resource_type} {resource.complaint}.")
 
 

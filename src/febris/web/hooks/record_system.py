@@ -151,8 +151,8 @@ class RecordSystem:
             if page.resource_type not in ("Bundle", "OperationOutcome", wanted):
                 raise InputError(f"{place} holds a {page.resource_type}, not {wanted}.")
             found = parsed(document, place)
-            outcomes = [one for one in found if isinstance(one, fhir.OperationOutcome)]
-            resources += [one for one in found if not isinstance(one, fhir.OperationOutcome)]
+            outcomes = [one for one in found if type(one) is fhir.OperationOutcome]
+            resources += [one for one in found if type(one) is not fhir.OperationOutcome]
             if page.resource_type == "OperationOutcome" or any(o.has_failed for o in outcomes):
                 raise _Unavailable("the record system reported an error")
             warnings = (warning for outcome in outcomes for warning in outcome.warnings_of_gaps)

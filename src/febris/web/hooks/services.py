@@ -1,7 +1,7 @@
 """The three services, and what each makes of a call."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -45,7 +45,7 @@ class Consultation:
             drafted, asked = parsed(orders, "draftOrders") if orders else [], set[str]()
             for rounds_left in range(_ROUNDS_OF_LOOKING_UP, -1, -1):
                 translator = Translator(site, patient, strict=False)
-                resources = sorted(_distinct(resources), key=lambda one: ORDER[one.resource_type])
+                resources = _distinct(resources)
                 rows = list(translator.rows([resources]))
                 self.drafts = list(translator.drafted_antibiotics(drafted))
                 if not (rounds_left and (found := system.look_up(translator.missing - asked))):
@@ -78,13 +78,12 @@ class Consultation:
                 self.gaps.append(Gap(doubt.message, is_grave=True))
 
 
-def _distinct(resources: list[Resource]) -> Iterator[Resource]:
-    """Two searches or pages may find the same resource."""
-    seen = set()
-    for one in resources:
-        if not one.id or (one.resource_type, one.id) not in seen:
-            seen.add((one.resource_type, one.id))
-            yield one
+def _distinct(resources: list[Resource]) -> list[Resource]:
+    """In the order in which they are read. Two searches or pages may find the same resource."""
+    first: dict[object, Resource] = {}
+    for place, one in enumerate(resources):
+        first.setdefault((one.resource_type, one.id) if one.id else place, one)
+    return sorted(first.values(), key=lambda one: ORDER[one.resource_type])
 
 
 def _decision_time(record: Record, now: datetime) -> datetime:
