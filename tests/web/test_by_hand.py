@@ -18,7 +18,7 @@ from febris.site import SHIPPED
 from febris.web.by_hand.amending import Entry, amended, typed_patient
 from febris.web.by_hand.changed_limits import with_limits
 from febris.web.by_hand.choices import CONDITION, HISTORY, SOURCE, ticks_offered
-from febris.web.by_hand.fields import FieldFault
+from febris.web.by_hand.entries import FieldFault
 
 NOW = datetime(2031, 3, 16, 6)
 HOUR = timedelta(hours=1)
@@ -152,7 +152,7 @@ def test_a_blank_sofa_is_unknown_and_allows_no_narrowing():
 def test_the_last_result_entered_for_a_time_stands(values):
     charted = record((0, {"code": "creatinine", "numeric_value": 3}))
     added = [entry("value", code="creatinine", value=value) for value in values]
-    assert amended(charted, added, SHIPPED).record.series("creatinine").value.tolist() == [1.1]
+    assert amended(charted, added, SHIPPED)[0].series("creatinine").value.tolist() == [1.1]
 
 
 def test_an_added_sofa_keeps_the_derived_history():
@@ -160,7 +160,7 @@ def test_an_added_sofa_keeps_the_derived_history():
     charted = record(
         *((ago, {"code": "platelets", "numeric_value": n}) for ago, n in counts.items())
     )
-    changed = amended(charted, [entry("value", code="sofa", value="9")], SHIPPED).record
+    changed = amended(charted, [entry("value", code="sofa", value="9")], SHIPPED)[0]
     before, after = (sofa_hours(one, NOW - 40 * HOUR, NOW).total for one in (charted, changed))
     assert set(before) == {0, 2, 3}
     assert after.tolist() == [*before[:-1], 9]
@@ -173,7 +173,7 @@ def test_a_susceptibility_goes_to_the_isolate_on_record_and_replaces_its_result(
     charted = record((30, {"code": "culture", **cells}), (30, result | cells))
     sample = '["2031-03-15T00:00", "blood", "s1"]'
     news = entry("culture", sample=sample, **growth("E. coli", ceftriaxone="S", gentamicin="R"))
-    [isolate] = advise(amended(charted, [news], SHIPPED).record, None, NOW).situation.isolates
+    [isolate] = advise(amended(charted, [news], SHIPPED)[0], None, NOW).situation.isolates
     assert isolate.results == {"ceftriaxone": "S", "gentamicin": "R"}
     with pytest.raises(FieldFault, match="already grown"):
         amended(charted, [entry("culture", sample=sample, result="no growth")], SHIPPED)
@@ -181,7 +181,7 @@ def test_a_susceptibility_goes_to_the_isolate_on_record_and_replaces_its_result(
 
 def test_a_drug_given_as_doses_can_be_stopped():
     charted = record(*((ago, {"code": "cefepime"}) for ago in (25, 17, 9, 1)))
-    stopped = amended(charted, [entry("stop", code="cefepime")], SHIPPED).record
+    stopped = amended(charted, [entry("stop", code="cefepime")], SHIPPED)[0]
     assert advise(charted, None, NOW).running == ("cefepime",)
     assert advise(stopped, None, NOW).running == ()
     assert advise(stopped, None, NOW - 5 * HOUR).running == ("cefepime",)
@@ -190,7 +190,7 @@ def test_a_drug_given_as_doses_can_be_stopped():
 def test_a_drug_that_is_stopped_by_hand_runs_again_in_its_next_course():
     first = {"code": "cefepime", "end_time": NOW + 10 * HOUR}
     charted = record((30, first), (-72, {"code": "cefepime"}))
-    stopped = amended(charted, [entry("stop", code="cefepime")], SHIPPED).record
+    stopped = amended(charted, [entry("stop", code="cefepime")], SHIPPED)[0]
     running = [advise(stopped, None, NOW + hours * HOUR).running for hours in (-1, 0, 5, 73)]
     assert running == [("cefepime",), (), (), ("cefepime",)]
 

@@ -39,6 +39,7 @@ def _environment() -> Environment:
     return Environment(
         loader=FileSystemLoader(folders),
         autoescape=True,
+        auto_reload=False,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

@@ -40,8 +40,9 @@ def one_record(events: CheckedEvents, subject: str | None = None) -> Record:
     subjects = {event.subject_id for event in events}
     if subject is None and len(subjects) > 1:
         raise InputError(f"There are {len(subjects)} patients here. Name one in subject_id.")
-    own = (event for event in events if subject in (None, event.subject_id))
-    return replace(Record.from_events(own, events.site), timezone=events.timezone)
+    if subject is not None:
+        events[:] = [event for event in events if event.subject_id == subject]
+    return Record.from_events(events)
 
 
 def fhir_events(translator: Translator, bundle: Any, options: ReadOptions) -> CheckedEvents:

@@ -29,8 +29,7 @@ from febris.web.by_hand import choices
 from febris.web.by_hand.amending import Entry, amended, slots_of, typed_patient
 from febris.web.by_hand.changed_limits import limit_fields, with_limits
 from febris.web.by_hand.culture_entry import samples_on_record
-from febris.web.by_hand.entries import JUST_BEFORE, Time, ValueEntry
-from febris.web.by_hand.fields import FieldFault
+from febris.web.by_hand.entries import JUST_BEFORE, FieldFault, Time, ValueEntry
 from febris.web.pool import Pooled, PooledRoute
 from febris.web.schemas import Question
 from febris.web.tools import Loaded

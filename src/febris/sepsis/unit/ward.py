@@ -181,11 +181,6 @@ def assessed(listed: WardList, brief: Brief, log: AdviceLog | None) -> WardList:
     return listed.with_beds(_with_advice(listed.beds, brief))
 
 
-def _with_advice(beds: Sequence[Bed], brief: Brief) -> list[Bed]:
-    done = [bed for bed in beds if bed.situation or bed.problem]
-    return done + _advised([bed for bed in beds if bed not in done], brief)
-
-
 def _with_statements(bed: Bed, log: AdviceLog, at: datetime) -> Bed:
     statements = tuple(log.statements(bed.subject_id, at))
     if statements == bed.statements or bed.record is None:
@@ -193,17 +188,18 @@ def _with_statements(bed: Bed, log: AdviceLog, at: datetime) -> Bed:
     return replace(bed, statements=statements, situation=None, advice=None, problem=None, items=())
 
 
-def _advised(beds: Sequence[Bed], brief: Brief) -> list[Bed]:
+def _with_advice(beds: Sequence[Bed], brief: Brief) -> list[Bed]:
     """Together, so that forecasts are made at once. One patient's failure is theirs alone."""
+    done = [bed for bed in beds if bed.situation or bed.problem]
     try:
-        return _advised_together(beds, brief)
+        return done + _advised([bed for bed in beds if bed not in done], brief)
     except Exception as error:
         if len(beds) > 1:
-            return [one for bed in beds for one in _advised([bed], brief)]
+            return [one for bed in beds for one in _with_advice([bed], brief)]
         return [replace(bed, problem=explained(error)) for bed in beds]
 
 
-def _advised_together(beds: Sequence[Bed], brief: Brief) -> list[Bed]:
+def _advised(beds: Sequence[Bed], brief: Brief) -> list[Bed]:
     seen, cases = list[Bed](), dict[int, Decision]()
     for place, bed in enumerate(beds):
         assert bed.record is not None

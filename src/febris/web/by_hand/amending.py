@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from math import isnan
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import numpy as np
 import pyarrow as pa
@@ -20,34 +20,18 @@ from febris.sepsis.patient.definitions import definitions
 from febris.sepsis.patient.history import Snapshot
 from febris.sepsis.patient.sofa import sofa_hours
 from febris.site import SHIPPED, Site
+from febris.web.by_hand import entries as kinds
 from febris.web.by_hand.culture_entry import CultureEntry
-from febris.web.by_hand.entries import (
-    JUST_BEFORE,
-    AllergyEntry,
-    Cells,
-    MarkerEntry,
-    RunningEntry,
-    StopEntry,
-    TickEntry,
-    ValueEntry,
-)
-from febris.web.by_hand.fields import FieldFault
+from febris.web.by_hand.entries import JUST_BEFORE, Cells, FieldFault, MarkerEntry, StopEntry
 
-Entry = Annotated[
-    ValueEntry | TickEntry | MarkerEntry | RunningEntry | StopEntry | AllergyEntry | CultureEntry,
-    Field(discriminator="kind"),
-]
+_Additions = kinds.ValueEntry | kinds.TickEntry | kinds.RunningEntry | kinds.AllergyEntry
+Entry = Annotated[_Additions | MarkerEntry | StopEntry | CultureEntry, Field(discriminator="kind")]
 
 # A few typed results are not six organs: a score derived from them would be falsely low.
 _TYPED = SHIPPED.changed({"definitions": [{"name": "derive_sofa", "value": False}]})
 _ONE_A_STAY = ("hospital_admission", "sepsis_onset")
 _SCORE_STANDS = timedelta(hours=24)
 _LONGEST_HISTORY = timedelta(days=120)
-
-
-class Amended(NamedTuple):
-    record: Record
-    unplaced: list[Entry]  # results for a culture that is no longer there
 
 
 def typed_patient(name: str, entries: Sequence[Entry], at: datetime, site: Site) -> Record:
@@ -63,10 +47,11 @@ def typed_patient(name: str, entries: Sequence[Entry], at: datetime, site: Site)
     onset = min(onsets or [treated, *cultures])
     start = [{"code": code, "time": onset} for code in ("icu_admission", "sepsis_onset")]
     record = Record.from_events(list(_checked(name, start, site)), _TYPED)
-    return amended(record, entries, site).record
+    return amended(record, entries, site)[0]
 
 
-def amended(record: Record, entries: Sequence[Entry], site: Site) -> Amended:
+def amended(record: Record, entries: Sequence[Entry], site: Site) -> tuple[Record, list[Entry]]:
+    """The record, and the results for a culture that is no longer there."""
     unplaced: list[Entry] = []
     for entry in entries:
         if isinstance(entry, StopEntry):
@@ -80,7 +65,7 @@ def amended(record: Record, entries: Sequence[Entry], site: Site) -> Amended:
             record = _with_report(record, entry.model_copy(update={"sample": key}), sample, site)
         else:
             unplaced.append(entry)
-    return Amended(record, unplaced)
+    return record, unplaced
 
 
 def slots_of(rows: Sequence[Cells]) -> list[str]:

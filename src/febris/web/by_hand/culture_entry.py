@@ -12,11 +12,11 @@ from febris.display.prose import day_and_time, in_sentence, listing, quoted
 from febris.events.record import Record
 from febris.events.schema import Event
 from febris.sepsis.formulary.drugs import Formulary
-from febris.sepsis.microbiology.cultures import Sample, microbiology_rows, samples_of
+from febris.sepsis.microbiology.cultures import microbiology_rows, samples_of
+from febris.sepsis.microbiology.isolates import Sample
 from febris.sepsis.microbiology.reports import read_report
 from febris.site import Site
-from febris.web.by_hand.entries import Cells, Dated, Time, Written
-from febris.web.by_hand.fields import FieldFault, required
+from febris.web.by_hand.entries import Cells, Dated, FieldFault, Time, Written, required
 from febris.web.schemas import Question
 
 _BETWEEN_NAMES = re.compile(r"\s*(?:[,;+&]|\band\b)\s*")
@@ -85,13 +85,9 @@ class CultureEntry(Dated):
             raise FieldFault("Name what grew.", "organisms", 0, "name")
         # Of a sample on record, the earlier reports stand until this one was entered.
         cells = key._asdict() | {"available_time": self.at if self.sample else None}
-        sample = (
-            f"Culture of {key.specimen or 'an unnamed specimen'}, taken {day_and_time(key.time)}"
-        )
-        return Written(
-            f"{sample}: {'; '.join(one.words for one in found)}",
-            [cells | row for one in found for row in one.rows],
-        )
+        sample = f"{key.specimen or 'an unnamed specimen'}, taken {day_and_time(key.time)}"
+        words = f"Culture of {sample}: {'; '.join(one.words for one in found)}"
+        return Written(words, [cells | row for one in found for row in one.rows])
 
     def _grown(self, site: Site) -> Iterator[Written]:
         for place, organism in enumerate(self.organisms):

@@ -1,10 +1,8 @@
 """Advice as HTML: a page of its own, or a body that the web app puts in its own page."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 from math import isfinite
-from typing import NamedTuple
 
 from markupsafe import Markup
 
@@ -12,15 +10,17 @@ from febris.display.pages import page_file, render
 from febris.display.prose import capital, day_and_time, duration, excerpt, number
 from febris.sepsis.advice.answer import SCOPE, Advice, Appraisal
 from febris.sepsis.advice.forecasts import score_name
-from febris.sepsis.advice.page.level_chart import LevelChart, level_chart
-from febris.sepsis.advice.page.panels import Charts
+from febris.sepsis.advice.page.charts import Charts
 from febris.sepsis.antibiogram.patient_cover import SOURCE_WORDS
-from febris.sepsis.formulary.spectrum import Cover, verdict
+from febris.sepsis.formulary.spectrum import verdict
 from febris.sepsis.formulary.thresholds import thresholds
-from febris.sepsis.microbiology.cultures import Isolate
+from febris.sepsis.microbiology.isolates import Isolate
 from febris.sepsis.microbiology.organisms import Role
+from febris.sepsis.microbiology.resistance import Cover
 from febris.sepsis.situation.allergies import allergies
 from febris.sepsis.situation.warnings import Alert, Urgency
+
+Forms = Mapping[Alert | None, Markup]  # the web app's, for the recommendation (None) and each alert
 
 PAGE_FILE = page_file("an advice page", "Antibiotic advice")
 _MOST_COLUMNS = 6
@@ -33,36 +33,15 @@ _NOT_COUNTED = {
 }
 
 
-class Growth(NamedTuple):
-    isolate: Isolate
-    name: str
-    specimen: str
-    cover: list[tuple[str, str]]  # for each drug, a style and the words
-    remark: str | None  # in place of the cover
-
-
-@dataclass(frozen=True, eq=False)
 class View:
     """What the macros of `advice_parts.html` show."""
 
-    advice: Advice
-    # The web app's forms: for the recommendation (None) and each alert, and for stating a fact.
-    responses: Mapping[Alert | None, Markup] = field(default_factory=dict)
-    statements: str = ""
-    scope = SCOPE
+    scope, excerpt = SCOPE, staticmethod(excerpt)
 
-    @cached_property
-    def charts(self) -> Charts:
-        return Charts(self.advice)
-
-    @property
-    def level_chart(self) -> LevelChart | None:
-        fit = self.advice.situation.dosing.vancomycin.fit
-        return level_chart(fit) if fit else None
-
-    @property
-    def score_name(self) -> str:
-        return score_name(self.advice.situation)
+    def __init__(self, advice: Advice, responses: Forms | None = None, statements: str = ""):
+        self.advice, self.responses, self.statements = advice, responses or {}, statements
+        self.charts, self.score_name = Charts(advice), score_name(advice.situation)
+        self._decided = f"{advice.at.day} {advice.at:%b %Y, %H:%M}"
 
     def alerts(self, urgency: str) -> list[Alert]:
         return [alert for alert in self.advice.alerts if alert.urgency is Urgency(urgency)]
@@ -88,10 +67,6 @@ class View:
             ("Decided", self._decided),
         ]
         return [(name, told) for name, told in facts if told]
-
-    @property
-    def _decided(self) -> str:
-        return f"{self.advice.at.day} {self.advice.at:%b %Y, %H:%M}"
 
     @property
     def running_head(self) -> str:
@@ -123,60 +98,48 @@ class View:
         due = self.advice.next_review
         return f"{day_and_time(due)}, in {duration(due - self.advice.at)}"
 
-    @property
+    @cached_property
     def others(self) -> list[Appraisal]:
         """The regimens that are not on the shortlist, the allowed first."""
         shown = self.advice.shortlist
         rest = (one for one in self.advice.regimens if one not in shown)
         return sorted(rest, key=lambda one: (not one.is_allowed, one.score or 0))
 
-    @property
+    @cached_property
     def forecast_regimens(self) -> list[Appraisal]:
         shown = [one for one in self.advice.shortlist if one.row is not None]
         return shown or [one for one in self.others if one.row is not None and one.is_allowed]
 
     @cached_property
-    def _drugs(self) -> list[str]:
+    def drugs(self) -> list[str]:
+        """The columns of the table of what has grown."""
         shown = (drug for regimen in self.advice.shortlist for drug in regimen.drugs)
         return list(dict.fromkeys([*shown, *self.advice.running]))[:_MOST_COLUMNS]
 
-    @property
-    def drug_labels(self) -> list[str]:
-        return [self.advice.situation.formulary.label(drug) for drug in self._drugs]
+    def cover(self, isolate: Isolate, drug: str) -> tuple[str, str]:
+        """A style, and the words."""
+        if (found := verdict(isolate.traits, drug, self.advice.situation.site)) is None:
+            return "unsure", "? Not known"
+        if not found.covers:
+            return ("unsure", "? In a pair") if found.partners else ("no", "✕ No")
+        if found.cover is Cover.DOUBTFUL:
+            return "unsure", "? Doubtful"
+        return "yes", "✓ Expected" if found.is_provisional else "✓ Yes"
 
-    @property
-    def growth(self) -> list[Growth]:
-        return [self._growth(isolate) for isolate in self.advice.situation.isolates]
+    def why_not_counted(self, isolate: Isolate) -> str:
+        return "" if isolate.needs_cover else _NOT_COUNTED.get(isolate.role, "May be colonisation")
 
-    def _growth(self, isolate: Isolate) -> Growth:
-        situation = self.advice.situation
-        cover = []
-        for drug in self._drugs:
-            if (found := verdict(isolate.traits, drug, situation.site)) is None:
-                cover.append(("unsure", "? Not known"))
-            elif not found.covers and found.partners:
-                cover.append(("unsure", "? In a pair"))
-            elif not found.covers:
-                cover.append(("no", "✕ No"))
-            elif found.cover is Cover.DOUBTFUL:
-                cover.append(("unsure", "? Doubtful"))
-            else:
-                cover.append(("yes", "✓ Expected" if found.is_provisional else "✓ Yes"))
-        remark = (
-            None if isolate.needs_cover else _NOT_COUNTED.get(isolate.role, "May be colonisation")
-        )
-        name = excerpt(isolate.name)
-        namesakes = [one for one in isolate.sample.isolates if one.name == isolate.name]
-        if len(namesakes) > 1 and isolate.organism:
-            name = f"{capital(isolate.organism.lineage[0].replace('_', ' '))}, in “{name}”"
-        return Growth(isolate, name, excerpt(isolate.sample.written), cover, remark)
+    def name_of(self, isolate: Isolate) -> str:
+        """One report may name several organisms."""
+        name, names = excerpt(isolate.name), [one.name for one in isolate.sample.isolates]
+        if names.count(isolate.name) > 1 and isolate.organism:
+            return f"{capital(isolate.organism.lineage[0].replace('_', ' '))}, in “{name}”"
+        return name
 
 
-def advice_html(
-    advice: Advice, responses: Mapping[Alert | None, Markup] | None = None, statements: str = ""
-) -> Markup:
-    """One answer's sections. They need the styles of `advice.css`."""
-    return Markup(render("advice_body.html", view=View(advice, responses or {}, statements)))
+def advice_html(advice: Advice, responses: Forms | None = None, statements: str = "") -> Markup:
+    """One answer's sections, with the web app's forms. They need the styles of `advice.css`."""
+    return Markup(render("advice_body.html", view=View(advice, responses, statements)))
 
 
 def advice_page(answers: Sequence[Advice]) -> str:
