@@ -3,7 +3,7 @@
 import csv
 
 from febris.events.options import ReadOptions
-from febris.sources import read_records
+from febris.sources import open_source
 
 HEADER = "subject_id,time,code,numeric_value,text_value,unit,end_time,available_time"
 
@@ -26,5 +26,6 @@ def write_lines(folder, *lines, header=HEADER):
 
 
 def events_in(path, **options):
-    records = read_records(path, ReadOptions(**options))
-    return [event for record in records for event in record.rows(*record.codes)]
+    """As the database reads them, however small the file."""
+    with open_source(path, ReadOptions(**options)) as source:
+        return [event for record in source.records() for event in record.rows(*record.codes)]

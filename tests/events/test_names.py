@@ -51,12 +51,29 @@ def test_a_pumps_name_may_give_the_unit_of_its_rate(unit, rate):
 
 
 @pytest.mark.parametrize("dose", [{"numeric_value": 8, "unit": "mg"}, {"numeric_value": "16 MG"}])
-def test_a_bag_of_a_vasopressor_runs_at_no_known_rate(dose):
-    record = read({"code": "drug: Norepinephrine"} | dose)
-    assert ([row.numeric_value for row in record.rows("norepinephrine")], doubts(record)) == (
-        [None],
-        [],
-    )
+def test_a_bag_of_a_vasopressor_that_was_started_runs_at_no_known_rate(dose):
+    record = read({"code": "drug: Norepinephrine", "status": "New Bag"} | dose)
+    assert [row.numeric_value for row in record.rows("norepinephrine")] == [None]
+    assert doubts(record) == []
+
+
+@pytest.mark.parametrize(
+    "order",
+    [
+        {"code": "drug: Norepinephrine", "numeric_value": 8, "unit": "mg", "status": "Active"},
+        {"code": "medication", "text_value": "Norepinephrine 8 mg in 250 mL"},
+    ],
+)
+def test_an_order_for_a_vasopressor_is_named_and_is_not_running(order):
+    record = read(order)
+    [doubt] = doubts(record)
+    assert (record.codes, doubt.code, doubt.could_reverse) == (["unread"], "norepinephrine", True)
+
+
+@pytest.mark.parametrize("route", ["PO", None])
+def test_an_oral_brand_that_gives_no_hint_is_named(route):
+    [doubt] = doubts(read({"code": "medication", "text_value": "Zyxorbin 500 mg", "route": route}))
+    assert "Zyxorbin" in doubt.message and "may be an antimicrobial" in doubt.message
 
 
 def test_a_word_in_place_of_a_dose_leaves_the_drug_given():
@@ -83,6 +100,9 @@ def test_a_verdict_among_the_tests_is_not_lost_as_a_level():
     "row",
     [
         {"code": "Docusate Sodium", "route": "PO"},
+        {"code": "drug: Senna 8.6 mg", "route": "PO"},
+        {"code": "drug: Atorvastatin"},
+        {"code": "Oral intake", "numeric_value": 200},
         {"code": "medication", "text_value": "Pantoprazole", "route": "IV"},
         {"code": "Miconazole Powder 2%", "route": "TP"},
         {"code": "drug: Potassium Chl 20 mEq / 1000 mL D5 1/2 NS", "route": "IV"},
@@ -126,7 +146,7 @@ def test_every_systemic_antimicrobial_of_another_list_is_read_or_named(open_data
         names = {row["antimicrobial_category"] for row in csv.DictReader(file)}
     records = {name: read({"code": f"drug: {name}"}) for name in names}
     silent = {n for n, record in records.items() if "unread" in record.codes and not doubts(record)}
-    assert silent == {"ciclopirox", "tavaborole", "tylosin"}  # for nails, and for cattle
+    assert not silent
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from event_files import events_in, write_events
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from febris import InputError
@@ -20,6 +20,8 @@ from febris.events.schema import EVENT_SCHEMA, Event
 from febris.events.unread import doubts
 from febris.io.database import connect
 from febris.site import SHIPPED
+from febris.sources import open_source, read_records
+from febris.sources.small_files import small_file_records
 
 ROW = {"subject_id": "007", "time": "2031-03-16 06:00", "code": "creatinine"}
 SIX = datetime(2031, 3, 16, 6)
@@ -284,6 +286,43 @@ def test_sql_and_python_agree_even_on_rows_that_a_file_would_be_refused_for(rows
         checked = check_table(connection, "source", ReadOptions(), place=None, lazy=False)
         in_sql = {Event(*row) for row in connection.sql(f"FROM {checked.relation}").fetchall()}
     assert in_sql == set(checked_events(rows, strict=False))
+
+
+CLEAN_ROWS = st.builds(
+    lambda subject, time, cells: {"subject_id": subject, "time": time} | cells,
+    st.sampled_from(["007", "7", " é", "Z"]),
+    st.sampled_from(["2031-03-16", "2031-03-16 06:10", "17/03/2031 7:59 pm"]),
+    st.sampled_from(
+        [{"code": "creatinine", "numeric_value": n, "unit": "umol/L"} for n in ("88", "<20", "1,5")]
+        + [{"code": "Zosyn", "route": route, "end_time": "2031-03-20"} for route in ("IV", "")]
+        + [{"code": "culture", "specimen": "Blood", "organism": name} for name in ("E. coli", "")]
+    ),
+)
+
+
+@settings(max_examples=12)
+@given(st.lists(CLEAN_ROWS, min_size=1, max_size=20))
+def test_a_small_file_gives_the_records_that_the_database_would(tmp_path_factory, rows):
+    path = write_events(tmp_path_factory.mktemp("small") / "events.csv", rows)
+    with open_source(path) as source:
+        expected = [record.to_table() for record in source.records()]
+    assert [record.to_table() for record in small_file_records(path, ReadOptions())] == expected
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        {"numeric_value": "212"},
+        {"numeric_value": ""},
+        {"code": "platelts"},
+        {"code": "Zosyn", "text_value": "held"},
+        {"time": "2031-03-16T06:00+01:00"},
+        {"ward": "A"},
+    ],
+)
+def test_a_small_file_keeps_its_warnings(tmp_path, capsys, cells):
+    list(read_records(write_events(tmp_path / "events.csv", [ROW | {"numeric_value": 1} | cells])))
+    assert "warning" in capsys.readouterr().err
 
 
 def test_options_work_or_are_refused(check):

@@ -11,7 +11,7 @@ from febris.events.vocabulary.drugs import antibiotic_code, antibiotics
 from febris.events.vocabulary.units import conversion
 from febris.events.vocabulary.variables import variables
 from febris.site import SHIPPED
-from febris.sources import format_of
+from febris.sources.translation import format_of
 
 ORIGINS = {"legacy": datetime(2100, 1, 1), "omop": OMOP_ORIGIN}
 

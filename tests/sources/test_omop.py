@@ -7,7 +7,9 @@ from source_tables import Read, prepared, write_tables
 
 from febris.errors import InputError
 from febris.events.schema import Kind
+from febris.sepsis.microbiology.cultures import samples_of
 from febris.site import SHIPPED
+from febris.sources import read_records
 
 START = datetime(2031, 3, 1, 8)
 PEOPLE = [
@@ -388,3 +390,13 @@ def test_an_organism_under_observation_belongs_to_its_culture(tmp_path):
     }
     found = Read(write_tables(tmp_path, tables)).of("culture")
     assert [(e.organism, e.time) for e in found if e.organism] == [("Pseudomonas", at(0))]
+
+
+@pytest.mark.parametrize("answer", ["Negative", "Not detected", "No MRSA isolated"])
+def test_a_negative_mrsa_screen_is_kept_and_is_no_culture_for_sepsis(tmp_path, answer):
+    screen = measured(0, 4296650, value_source_value=answer)
+    folder = write_tables(tmp_path, {"person": PEOPLE, "measurement": [screen]})
+    assert Read(folder).reading.sepsis_definition == "antibiotics_only"
+    [record] = (one for one in read_records(folder) if "culture" in one.codes)
+    [sample] = samples_of(record.rows("culture"), record.site)
+    assert "mrsa" in sample.ruled_out

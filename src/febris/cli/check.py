@@ -52,8 +52,8 @@ def run(options: argparse.Namespace) -> None:
 
 def _is_known(path: Path) -> bool:
     from febris.errors import InputError
-    from febris.sources import format_of
     from febris.sources.events_file import matches
+    from febris.sources.translation import format_of
 
     try:
         if format_of(path) != "events" or matches(path):

@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import duckdb
-
 from febris.events.checking.cells import cleaned
 from febris.events.checking.content import Content
 from febris.events.checking.meaning import HOLDS_A_CODE, named
@@ -23,14 +21,14 @@ from febris.events.vocabulary.orders import milligrams_in
 from febris.events.vocabulary.text_values import mentions, route_of
 from febris.events.vocabulary.units import SAME, accepted_units, conversion
 from febris.events.vocabulary.unknown_names import suspicion
-from febris.io.database import Connection, column_types, connect, literal
+from febris.io.database import column_types, connect, literal
 from febris.io.outputs import replacing_file
 from febris.sepsis.microbiology.organisms import read_specimen
 from febris.sepsis.microbiology.reports import named_rules, read_report
 from febris.sepsis.microbiology.stated_results import read_test
 from febris.site import Site
-from febris.sources import translated
-from febris.sources.outcome import cannot_read
+from febris.sources.outcome import explaining_errors
+from febris.sources.translation import translated
 
 _HEADERS = ("kind", "name", "rows", "reading", "suggested", "note")
 _UNKNOWN, _NOT_USED = "unknown", "not used"
@@ -93,24 +91,18 @@ def _order(entry: Entry) -> tuple[bool, bool, Entry]:
 
 def _groups(source: Path, options: ReadOptions) -> list[tuple[Any, ...]]:
     """The rows are not checked, since a unit that is yet to be corrected may refuse them."""
-    with connect() as connection:
-        try:
-            return _distinct_cells(connection, translated(connection, source, options)[1].relation)
-        except duckdb.Error as error:
-            raise cannot_read(source, error) from error
-
-
-def _distinct_cells(connection: Connection, relation: str) -> list[tuple[Any, ...]]:
-    present = column_types(connection, relation)
-    code, text, *cells = (
-        f"{name}::VARCHAR" if name in present else "NULL"
-        for name in ("code", "text_value", *CELL_KINDS)
-    )
-    holds_a_code = f"regexp_full_match(trim({code}), {literal(HOLDS_A_CODE.pattern)})"
-    inner = f"CASE WHEN {holds_a_code} THEN {text} END"
-    return connection.sql(
-        f"SELECT count(*), {code}, {inner}, {', '.join(cells)} FROM {relation} GROUP BY ALL"
-    ).fetchall()
+    with connect() as connection, explaining_errors(source):
+        relation = translated(connection, source, options)[1].relation
+        present = column_types(connection, relation)
+        code, text, *cells = (
+            f"{name}::VARCHAR" if name in present else "NULL"
+            for name in ("code", "text_value", *CELL_KINDS)
+        )
+        holds_a_code = f"regexp_full_match(trim({code}), {literal(HOLDS_A_CODE.pattern)})"
+        inner = f"CASE WHEN {holds_a_code} THEN {text} END"
+        return connection.sql(
+            f"SELECT count(*), {code}, {inner}, {', '.join(cells)} FROM {relation} GROUP BY ALL"
+        ).fetchall()
 
 
 def _entries(groups: list[tuple[Any, ...]], site: Site) -> Iterator[tuple[Entry, int]]:
@@ -147,7 +139,8 @@ def _name(
         suspected = (
             None if is_elsewhere else suspicion(f"{kind}: {name}" if kind else name, site, route)
         )
-        own = kind or (DRUG if route or suspicion(f"{DRUG}: {name}", site) else TEST)
+        as_drug = suspicion(f"{DRUG}: {name}", site)
+        own = kind or (DRUG if route or (as_drug and as_drug.is_grave) else TEST)
         if suspected is None:
             return Entry(own, name, _NOT_USED)
         hint = {DRUG: "It may be an antimicrobial.", DIAGNOSIS: "It is no code."}.get(own, "")

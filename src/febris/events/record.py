@@ -26,6 +26,7 @@ HOUR = np.timedelta64(1, "h")
 # Every column takes part, so that the order of the source's rows can change nothing.
 _ORDER = ["subject_id", "code", "time", "available_time"]
 _ORDER += [name for name in Event._fields if name not in _ORDER]
+_DTYPES = dict.fromkeys(TIME_COLUMNS, "datetime64[us]") | {"numeric_value": "float64"}
 _ROWS_PER_BATCH = 100_000
 _MANY_TEXTS = 5000
 SHARD_PATIENTS = 32
@@ -58,22 +59,22 @@ class Record:
         timezone = None
         if isinstance(events, CheckedEvents):
             site, timezone = events.site.overlaid(site), events.timezone
-        if not (columns := list(zip(*events, strict=True))):
+        if not (cells := list(zip(*events, strict=True))):
             raise InputError("There is no row that febris can use for this patient.")
-        return replace(
-            cls.from_table(pa.table(columns, schema=EVENT_SCHEMA)), site=site, timezone=timezone
-        )
+        return cls._of(_sorted_columns(cells), site, timezone)
 
     @classmethod
     def from_table(cls, table: pa.Table) -> Self:
         metadata = table.schema.metadata or {}
         changes, timezone = json.loads(metadata.get(b"site", "{}")), metadata.get(b"timezone", b"")
         columns = _columns(table.sort_by([(name, "ascending") for name in _ORDER]))
+        return cls._of(columns, SHIPPED.changed(changes), timezone.decode() or None)
+
+    @classmethod
+    def _of(cls, columns: Columns, site: Site, timezone: str | None) -> Self:
         if (patients := len(set(columns["subject_id"]))) != 1:
             raise InputError(f"A record is one patient's, and these rows are of {patients}.")
-        return cls(
-            columns["subject_id"][0], columns, SHIPPED.changed(changes), timezone.decode() or None
-        )
+        return cls(columns["subject_id"][0], columns, site, timezone)
 
     def to_table(self) -> pa.Table:
         arrays = [pa.array(self.columns[f.name], f.type, from_pandas=True) for f in EVENT_SCHEMA]
@@ -205,7 +206,7 @@ class RecordShard:
     def __iter__(self) -> Iterator[Record]:
         columns = _columns(self.table)
         for span in _runs(columns["subject_id"]):
-            own = {name: column[span].copy() for name, column in columns.items()}
+            own = {name: column[span] for name, column in columns.items()}
             yield Record(own["subject_id"][0], own, self.site, self.timezone)
 
     @property
@@ -241,7 +242,7 @@ def record_shards(
     pieces: list[pa.RecordBatch] = []
     subject, patients, rows = None, 0, 0
     for batch in connection.sql(query).to_arrow_reader(_ROWS_PER_BATCH):
-        subjects, start = _array(batch["subject_id"]), 0
+        subjects, start = _array(batch["subject_id"], "subject_id"), 0
         for span in _runs(subjects):
             if subjects[span.start] != subject:
                 if patients == size or rows >= _ROWS_PER_BATCH:
@@ -255,25 +256,35 @@ def record_shards(
         yield RecordShard(pa.Table.from_batches(pieces), site)
 
 
+def _sorted_columns(cells: list[tuple[Any, ...]]) -> Columns:
+    """In the database's order, with empty cells last. Arrow would import pandas for this."""
+    values, ranks = {}, {}
+    for name, column in zip(Event._fields, cells, strict=True):
+        distinct = [*sorted(set(column) - {None}), None]
+        rank = {cell: place for place, cell in enumerate(distinct)}
+        ranks[name] = np.fromiter(map(rank.get, column), int, len(column))
+        values[name] = np.array(distinct, _DTYPES.get(name, object))
+    order = np.lexsort([ranks[name] for name in reversed(_ORDER)])
+    return {name: values[name][ranks[name][order]] for name in values}
+
+
 def _columns(table: pa.Table | pa.RecordBatch) -> Columns:
-    return {name: _array(table[name]) for name in Event._fields}
+    return {name: _array(table[name], name) for name in Event._fields}
 
 
-def _array(column: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
+def _array(column: pa.Array | pa.ChunkedArray, name: str) -> NDArray[Any]:
     """As `to_numpy`, which takes a fifth of a second to import pandas wherever it is installed."""
-    is_time, is_number = pa.types.is_timestamp(column.type), pa.types.is_floating(column.type)
+    dtype = _DTYPES.get(name)
     if column.null_count == len(column):
-        empty = np.datetime64("NaT", "us") if is_time else np.nan if is_number else None
-        return np.full(len(column), empty)
-    if not (is_time or is_number) and len(column) < _MANY_TEXTS:
+        return np.array([None], dtype or object).repeat(len(column))
+    if not dtype and len(column) < _MANY_TEXTS:
         return np.array(column.to_pylist(), object)
     column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
-    if not (is_time or is_number):  # Each distinct text is made once.
+    if not dtype:  # Each distinct text is made once.
         encoded = column.dictionary_encode(null_encoding="encode")
         places = np.frombuffer(encoded.indices.buffers()[1], np.int32, len(encoded))
         return np.array(encoded.dictionary.to_pylist(), object)[places]
     (validity, data), span = column.buffers(), slice(column.offset, column.offset + len(column))
-    dtype = f"datetime64[{column.type.unit}]" if is_time else f"f{column.type.byte_width}"
     values = np.frombuffer(data, dtype, span.stop)[span].copy()
     if column.null_count:
         is_valid = np.unpackbits(np.frombuffer(validity, np.uint8), bitorder="little")[span]

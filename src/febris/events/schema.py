@@ -52,6 +52,7 @@ class CheckedEvents(list[Event]):
 
     site: Site = SHIPPED
     timezone: str | None = None
+    has_offsets: bool = False  # With no zone named, the times are at the offset of the latest.
 
 
 TIME_COLUMNS = ("time", "end_time", "available_time")

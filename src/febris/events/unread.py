@@ -15,7 +15,7 @@ from febris.events.vocabulary.dictionary import DRUG, told_kind
 from febris.events.vocabulary.lookup import find_code
 from febris.events.vocabulary.text_values import mentions
 from febris.events.vocabulary.unknown_names import suspicion
-from febris.events.vocabulary.usual import usual_values
+from febris.events.vocabulary.variables import usual_values
 from febris.site import SHIPPED, Site
 
 if TYPE_CHECKING:

@@ -4,17 +4,22 @@ import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from datetime import datetime
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias, get_args
 from uuid import uuid4
-
-import duckdb
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from febris.io.memory_cap import address_space_cap
 from febris.io.scratch import scratch_folder
 
-Connection = duckdb.DuckDBPyConnection
+# These take a sixth of a second to import, and neither a small file nor a worker needs them.
+if TYPE_CHECKING:
+    import duckdb
+    import jinja2
+
+Connection: TypeAlias = "duckdb.DuckDBPyConnection"
+SQL_TYPES = {int: "BIGINT", float: "DOUBLE", bool: "BOOLEAN", datetime: "TIMESTAMP"}
 _open: set[Connection] = set()
 
 
@@ -27,6 +32,8 @@ def _memory_limit() -> str:
 
 @contextmanager
 def connect() -> Iterator[Connection]:
+    import duckdb
+
     with scratch_folder() as spill:
         settings: dict[str, str | bool | int | float | list[str]] = {
             "memory_limit": os.environ.get("FEBRIS_MEMORY") or _memory_limit(),
@@ -74,7 +81,9 @@ def text_list(texts: Iterable[str]) -> str:
 
 
 @cache
-def _sql_files() -> Environment:
+def _sql_files() -> "jinja2.Environment":
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
     return Environment(
         loader=PackageLoader("febris", ""), undefined=StrictUndefined, trim_blocks=True
     )
@@ -129,13 +138,25 @@ def occurs(connection: Connection, relation: str, condition: str) -> bool:
     return bool(connection.sql(f"SELECT 1 FROM {relation} WHERE {condition} LIMIT 1").fetchall())
 
 
+def distinct(connection: Connection, cell: str, relation: str) -> list[str]:
+    query = f"SELECT DISTINCT {cell} AS written FROM {relation}"
+    return [text for (text,) in connection.sql(query).fetchall() if text is not None]
+
+
+def sql_types(kind: type) -> dict[str, str]:
+    """The columns for rows of a class with annotated fields."""
+    plain = {name: (*get_args(hint), hint)[0] for name, hint in kind.__annotations__.items()}
+    return {name: SQL_TYPES.get(hint, "VARCHAR") for name, hint in plain.items()}
+
+
 def store(
     connection: Connection, columns: Mapping[str, str], rows: Iterable[Mapping[str, object]]
 ) -> str:
     """A table of Python's rows. JSON is far quicker than INSERT, and needs no further import."""
     path = scratch_file(connection, ".json")
     with path.open("w", encoding="utf-8") as file:
-        file.writelines(f"{json.dumps(row)}\n" for row in rows)
+        encoder = json.JSONEncoder(default=str)
+        file.writelines(f"{encoder.encode(row)}\n" for row in rows)
     types = ", ".join(f"{name}: {literal(sql_type)}" for name, sql_type in columns.items())
     scan = f"read_json({literal(path)}, format = 'newline_delimited', columns = {{{types}}})"
     return define(connection, f"FROM {scan}", "TABLE")

@@ -1,102 +1,34 @@
 """Records in any supported format, translated into the events table and checked."""
 
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
-from importlib import import_module
 from itertools import chain
 from pathlib import Path
-from types import ModuleType
-
-import duckdb
 
 from febris.display.console import warn
 from febris.display.prose import quoted
 from febris.errors import InputError
 from febris.events.checking.in_database import Checked, check_table
-from febris.events.checking.size_limits import MAX_HOURS, refuse_overlong_records
 from febris.events.options import ReadOptions
 from febris.events.record import SHARD_PATIENTS, Record, RecordShard, record_shards
 from febris.events.schema import Event, Kind
 from febris.events.unread import UNKNOWN_UNIT, UNUSABLE
-from febris.io.database import Connection, connect, define, literal, one_of
+from febris.io.database import Connection, connect, define, literal, load_sql, one_of
 from febris.site import SHIPPED, Site
-from febris.sources.outcome import Reading, cannot_read
-from febris.sources.table_files import Records, find_table, first_lines, name_of, path_of, unzipped
-from febris.sources.translation import Translation
-from febris.sources.usual_delay import with_usual_delay
+from febris.sources.outcome import Reading as Reading
+from febris.sources.outcome import explaining_errors
+from febris.sources.small_files import small_file_records
+from febris.sources.table_files import Records as Records
+from febris.sources.table_files import name_of as name_of
+from febris.sources.table_files import path_of as path_of
+from febris.sources.translation import Translation, translated
 
-__all__ = [
-    "FORMATS",
-    "Reading",
-    "Records",
-    "Source",
-    "format_of",
-    "load_events",
-    "name_of",
-    "open_source",
-    "path_of",
-    "read_records",
-    "translated",
-]
-
-# Each format's module, in the order in which layouts are tried.
-FORMATS = {
-    "events": "events_file",
-    "mimic-iv": "mimic_iv",
-    "meds": "meds",
-    "eicu": "eicu",
-    "amsterdam": "amsterdam",
-    "omop": "omop",
-    "phenopackets": "phenopackets",
-    "fhir": "fhir",
-}
+# What one patient may have in an events file. Hours are those in which anything happened, and not
+# the span: a birth or an old result decades back is normal.
+_MAX_ROWS, _MAX_HOURS = 2_000_000, 3 * 365 * 24
 # A repeat of these changes no result, and there may be a hundred million of them.
 _REPEATS_HARMLESS = {Kind.DIAGNOSIS, Kind.STATIC}
-
-
-def _module(name: str) -> ModuleType:
-    return import_module(f"febris.sources.{FORMATS[name]}")
-
-
-def format_of(path: Path) -> str:
-    """The format that a file or folder is laid out in."""
-    if _is_mimic_iii(path):
-        raise InputError(
-            f"{path} is laid out as MIMIC-III, whose tables and items differ from MIMIC-IV's. "
-            "Read it through a --mapping, which 'febris check' drafts."
-        )
-    for name in FORMATS:
-        if _module(name).matches(path):
-            return name
-    if path.is_dir() and not any(path.glob("*.parquet")):
-        raise InputError(
-            f"{path} is not laid out as any of {', '.join(FORMATS)}. "
-            "For tables of your own, 'febris check' drafts a --mapping. Or give --format."
-        )
-    return "events"
-
-
-def _is_mimic_iii(folder: Path) -> bool:
-    patients = find_table(folder, "patients")
-    lines = first_lines(patients, ["subject_id"])[1] if patients else []
-    return bool(lines and re.search(r"(?i)\brow_id\b.*\bdob\b", lines[0]))
-
-
-def translated(
-    connection: Connection, records: Records, options: ReadOptions
-) -> tuple[str, Translation]:
-    """The format of the records, and their rows before they are checked."""
-    name = "events"
-    if path := path_of(records):
-        if not path.exists():
-            raise InputError(f"{path}: there is no such file or folder.")
-        records = unzipped(connection, path)
-        name = options.format or ("events" if options.mapping else format_of(records))
-    if options.mapping and name != "events":
-        raise InputError(f"--mapping is for tables of your own, and {path} is read as {name}.")
-    return name, _module(name).translate(connection, records, options)
 
 
 def load_events(
@@ -104,7 +36,7 @@ def load_events(
 ) -> Reading:
     """Make the view `events`, of checked events, on a connection from `database.connect`."""
     options, path = options or ReadOptions(), Path(name_of(records))
-    try:
+    with explaining_errors(path):
         name, source = translated(connection, records, options)
         checked = check_table(
             connection,
@@ -121,10 +53,8 @@ def load_events(
                 raise InputError(f"{path} has a header but no rows.")
             select = _without_repeats(connection, checked, options, path)
         if options.is_study and Kind.MICROBIOLOGY in checked.tally.kinds.values():
-            select, assumed = with_usual_delay(connection, select, options.site)
+            select, assumed = _with_usual_delay(connection, select, options.site)
             source = replace(source, notes=(*source.notes, *assumed))
-    except duckdb.Error as error:
-        raise cannot_read(path, error) from error
     connection.execute(f"CREATE OR REPLACE TEMP VIEW events AS {select}")
     return Reading.of(name, source, checked, options)
 
@@ -141,9 +71,40 @@ def _without_repeats(
     filled = ", ".join(name for name in Event._fields if name not in checked.empty)
     distinct = f"SELECT DISTINCT {filled} FROM {checked.relation} WHERE {matters}"
     distinct = define(connection, distinct, "TABLE")
-    if checked.tally.rows_of(*kinds) > MAX_HOURS:
-        refuse_overlong_records(connection, distinct, path)
+    if checked.tally.rows_of(*kinds) > _MAX_HOURS:
+        _refuse_overlong_records(connection, distinct, path)
     return f"FROM {checked.relation} WHERE NOT {matters} UNION ALL BY NAME FROM {distinct}"
+
+
+def _refuse_overlong_records(connection: Connection, events: str, path: Path) -> None:
+    large = f"SELECT subject_id FROM {events} GROUP BY ALL HAVING count(*) > {_MAX_HOURS}"
+    for subject, rows, hours in connection.sql(
+        f"SELECT subject_id, count(*), count(DISTINCT date_trunc('hour', time)) FROM {events} "
+        f"WHERE subject_id IN ({large}) GROUP BY ALL ORDER BY ALL"
+    ).fetchall():
+        if rows > _MAX_ROWS or hours > _MAX_HOURS:
+            raise InputError(
+                f"{path}: patient {quoted(subject)} has {rows:,} rows in {hours:,} different "
+                f"hours, and the limit is {_MAX_ROWS:,} rows in {_MAX_HOURS:,} hours.\n"
+                "Check that subject_id tells patients apart, or export a shorter period."
+            )
+
+
+def _with_usual_delay(connection: Connection, events: str, site: Site) -> tuple[str, list[str]]:
+    """A study must not know a culture's result at the moment that it was drawn. Gives a note."""
+    from febris.sources.relational import SourceSettings
+
+    hours = site.settings("source_settings", SourceSettings).culture_delay_hours
+    query = load_sql("sources/usual_delay", events=events, minutes=round(60 * hours))
+    delayed = define(connection, query, "TABLE")
+    [(count,)] = connection.sql(f"SELECT count(*) FROM {delayed} WHERE is_undated").fetchall()
+    if not count:
+        return events, []
+    others = f"FROM ({events}) WHERE kind <> 'microbiology'"
+    return f"{others} UNION ALL BY NAME SELECT * EXCLUDE (is_undated) FROM {delayed}", [
+        f"Results of cultures with no available_time ({count:,}) are assumed to be reported "
+        f"{hours:g} hours after sampling, the usual delay."
+    ]
 
 
 @dataclass(frozen=True)
@@ -217,7 +178,24 @@ def site_for_source(site: Site, sepsis_definition: str) -> Site:
     return SHIPPED.changed({"definitions": [row]}).overlaid(site)
 
 
+def read_shards(
+    records: Records,
+    options: ReadOptions,
+    subject: str | None = None,
+    size: int = SHARD_PATIENTS,
+    *,
+    quiet: bool = False,
+) -> Iterator[Iterable[Record]]:
+    """As `Source.shards`, for a caller that needs no database. A small file then starts none."""
+    few = [one for one in small_file_records(records, options) if subject in (None, one.subject_id)]
+    if few:
+        yield from (few[start : start + size] for start in range(0, len(few), size))
+        return
+    with open_source(records, options, quiet=quiet) as source:
+        yield from source.shards(subject, size)
+
+
 def read_records(path: Records, options: ReadOptions | None = None) -> Iterator[Record]:
     """Each patient's record, in order of `subject_id`. What was passed over goes to stderr."""
-    with open_source(path, options) as source:
-        yield from source.records()
+    for shard in read_shards(path, options or ReadOptions()):
+        yield from shard

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import duckdb
-
 from febris.display.console import warn
 from febris.errors import InputError
 from febris.events.options import ReadOptions
@@ -15,7 +13,7 @@ from febris.io.outputs import FileFormat, has_columns
 from febris.site import Site
 from febris.sources import Records, open_source, path_of
 from febris.sources.meds.writing import FOLDER, write_meds
-from febris.sources.outcome import cannot_read
+from febris.sources.outcome import explaining_errors
 
 _COLUMNS = [name for name in EVENT_SCHEMA.names if name != "kind"]
 # Files that were written before doses were read lack the last two.
@@ -34,19 +32,15 @@ def convert(
     """Write a source's checked events, in febris's own codes and units, as a file or as MEDS."""
     out, options = Path(out), options or ReadOptions()
     _check_target(path_of(source), out, options, meds)
-    with open_source(source, options) as opened:
+    with open_source(source, options) as opened, explaining_errors(opened.path):
         connection, reading = opened.connection, opened.reading
-        try:
-            [(patients, events)] = connection.sql(
-                "SELECT count(DISTINCT subject_id), count(*) FROM events"
-            ).fetchall()
-            if meds:
-                with FOLDER.replacing(out) as draft:
-                    write_meds(connection, draft, options.site, reading)
-            else:
-                _write_file(connection, out, options.site)
-        except duckdb.Error as error:
-            raise cannot_read(opened.path, error) from error
+        counting = "SELECT count(DISTINCT subject_id), count(*) FROM events"
+        [(patients, events)] = connection.sql(counting).fetchall()
+        if meds:
+            with FOLDER.replacing(out) as draft:
+                write_meds(connection, draft, options.site, reading)
+        else:
+            _write_file(connection, out, options.site)
     if not meds and reading.sepsis_definition != "sepsis3":
         warn(
             "An events file does not keep this source's definition of sepsis, so 'prepare' will "

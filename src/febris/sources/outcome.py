@@ -3,11 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
-
-import duckdb
 
 from febris.errors import InputError
 from febris.events.checking.in_database import Checked
@@ -18,7 +17,6 @@ from febris.sources.translation import Translation
 
 _MOST_NAMED = 5
 _MOST_COMPARED = 200
-_OUR_FAULTS = (duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException)
 # The line of DuckDB's long message that says what is wrong with a row of text.
 _CSV_CAUSE = r"^(Error when converting|Expected Number|Invalid unicode|Value with|Maximum line).*"
 
@@ -35,21 +33,11 @@ class Reading:
 
     @classmethod
     def of(cls, name: str, source: Translation, checked: Checked, options: ReadOptions) -> Self:
-        told = source.notes
-        if checked.clock.zone and not options.timezone:
-            told += (
-                f"Times are shown at {checked.clock.zone}. For another clock, give --timezone.",
-            )
-        notes = (*told, *_notes(checked.tally, options))
-        return cls(
-            name,
-            notes,
-            source.absent,
-            source.sepsis_definition,
-            checked.tally,
-            told,
-            bool(source.notes),
-        )
+        told, zone, tally = source.notes, checked.clock.zone, checked.tally
+        if zone and not options.timezone:
+            told += (f"Times are shown at {zone}. For another clock, give --timezone.",)
+        notes, is_partial = (*told, *_notes(tally, options)), bool(source.notes)
+        return cls(name, notes, source.absent, source.sepsis_definition, tally, told, is_partial)
 
     @property
     def codes(self) -> Counter[str]:
@@ -79,6 +67,8 @@ def _notes(tally: Tally, options: ReadOptions) -> Iterator[str]:
     if tally.unreadable:
         rows = tally.unreadable.total()
         yield f"Rows with an unreadable value, unit or time were not used: {rows:,}."
+    if tally.strays:
+        yield f"Of these, {tally.strays:,} had no subject_id, and may be any patient's."
     if tally.doubtful:
         yield f"Rows that were used, but may have been misread: {tally.doubtful.total():,}."
     if tally.left_out:
@@ -99,19 +89,25 @@ def _counts(counts: Counter[str], joint: str = "of") -> str:
     return ", ".join(named) + (", and more" if len(counts) > _MOST_NAMED else "")
 
 
-def cannot_read(path: Path, error: duckdb.Error) -> Exception:
-    """DuckDB's complaint as ours. One that is not about the input is a fault of our own."""
-    headline = str(error).partition("\n")[0].split("Error: ", 1)[-1].rstrip(".")
-    if isinstance(error, duckdb.OutOfMemoryException):
-        return error  # `connect` words it.
-    if isinstance(error, duckdb.IOException) and "write" in headline:
-        return OSError(f"The temporary folder cannot be written to: {headline}")
-    if isinstance(error, _OUR_FAULTS):
-        return error
-    file = re.search(r"^\s*file = (.*)$", str(error), re.MULTILINE)
-    cause = re.search(_CSV_CAUSE, str(error), re.MULTILINE)
-    detail = f"{headline}. {cause[0] if cause else ''}".strip()[:300]
-    return InputError(
-        f"{file[1] if file and path.is_dir() else path} cannot be read: {repr(detail)[1:-1]}\n"
-        "Export it again: whole, and any text in UTF-8."
-    )
+@contextmanager
+def explaining_errors(path: Path) -> Iterator[None]:
+    """DuckDB's complaint about the input becomes a refusal. Any other is a fault of our own."""
+    import duckdb
+
+    try:
+        yield
+    except (duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException):
+        raise
+    except duckdb.OutOfMemoryException:
+        raise  # `connect` words it.
+    except duckdb.Error as error:
+        headline = str(error).partition("\n")[0].split("Error: ", 1)[-1].rstrip(".")
+        if isinstance(error, duckdb.IOException) and "write" in headline:
+            raise OSError(f"The temporary folder cannot be written to: {headline}") from error
+        file = re.search(r"^\s*file = (.*)$", str(error), re.MULTILINE)
+        cause = re.search(_CSV_CAUSE, str(error), re.MULTILINE)
+        detail = f"{headline}. {cause[0] if cause else ''}".strip()[:300]
+        raise InputError(
+            f"{file[1] if file and path.is_dir() else path} cannot be read: {repr(detail)[1:-1]}\n"
+            "Export it again: whole, and any text in UTF-8."
+        ) from error

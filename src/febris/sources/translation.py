@@ -1,11 +1,23 @@
-"""What every source module hands back.
+"""Telling a source's format, and what the module of each format hands back.
 
 A source module has `matches(path) -> bool` and `translate(connection, path, options) ->
 Translation`. It only renames, joins and converts; the checks that all sources share come after it.
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import get_args
+
+from febris.errors import InputError
+from febris.events.options import Format, ReadOptions
+from febris.io.database import Connection
+from febris.sources.table_files import Records, find_table, first_lines, path_of, unzipped
+
+FORMATS: tuple[str, ...] = get_args(Format)  # in the order in which layouts are tried
 
 
 @dataclass(frozen=True)
@@ -27,3 +39,47 @@ class Translation:
     lazy: bool = False
     # A number with no unit is known to be in ours, so it is not judged by age and neighbours.
     has_our_units: bool = False
+
+
+def _module(name: str) -> ModuleType:
+    module = "events_file" if name == "events" else name.replace("-", "_")
+    return import_module(f"febris.sources.{module}")
+
+
+def format_of(path: Path) -> str:
+    """The format that a file or folder is laid out in."""
+    if _is_mimic_iii(path):
+        raise InputError(
+            f"{path} is laid out as MIMIC-III, whose tables and items differ from MIMIC-IV's. "
+            "Read it through a --mapping, which 'febris check' drafts."
+        )
+    for name in FORMATS:
+        if _module(name).matches(path):
+            return name
+    if path.is_dir() and not any(path.glob("*.parquet")):
+        raise InputError(
+            f"{path} is not laid out as any of {', '.join(FORMATS)}. "
+            "For tables of your own, 'febris check' drafts a --mapping. Or give --format."
+        )
+    return "events"
+
+
+def _is_mimic_iii(folder: Path) -> bool:
+    patients = find_table(folder, "patients")
+    lines = first_lines(patients, ["subject_id"])[1] if patients else []
+    return bool(lines and re.search(r"(?i)\brow_id\b.*\bdob\b", lines[0]))
+
+
+def translated(
+    connection: Connection, records: Records, options: ReadOptions
+) -> tuple[str, Translation]:
+    """The format of the records, and their rows before they are checked."""
+    name = "events"
+    if path := path_of(records):
+        if not path.exists():
+            raise InputError(f"{path}: there is no such file or folder.")
+        records = unzipped(connection, path)
+        name = options.format or ("events" if options.mapping else format_of(records))
+    if options.mapping and name != "events":
+        raise InputError(f"--mapping is for tables of your own, and {path} is read as {name}.")
+    return name, _module(name).translate(connection, records, options)

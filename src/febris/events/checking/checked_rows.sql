@@ -15,7 +15,7 @@ WITH given AS (
 converted AS (
     SELECT
         *,
-        if(multiplier = 1, given, round(given * multiplier + shift, decimals)) AS value,
+        if(multiplier = 1, given, round(given * multiplier + shift, decimals::INTEGER)) AS value,
         value NOT BETWEEN low AND high AS is_out_of_range,
         abs(value - echo) > 0.05 * abs(echo) + 0.051 AS has_two_values
     FROM given

@@ -45,6 +45,9 @@ from febris.site import Site
 _MOST_MILLIGRAMS = 50_000
 _NO_SOURCE = (None, "unknown_source")
 _CONCENTRATION = re.compile(r"(mg ?/ ?d?l|(mc|[uµμn])g ?/ ?m?l|[uµμ]mol ?/ ?l)\b", re.IGNORECASE)
+_AMOUNT = re.compile(r"(?i)[\d.,; -]*(mg|mcg|[uµ]g|ml|units?|unit\(s\))")
+_AMOUNT_IN_NAME = re.compile(r"(?i)\d ?(mg|units?)\b")
+_STARTED = re.compile(r"(?i)\b(given|administered|(re)?start(ed)?|new bag|running|infusing|rate)\b")
 _INFUSION_ENDED = re.compile(r"(?i)\b(infusion (completed?|finished)|finished)$")
 _COMPLETED = re.compile(r"(?i)(^|; )(completed?|finished)($|;)")
 _INJECTED = re.compile(
@@ -77,6 +80,20 @@ def treatment(content: Content, found: Found, habits: Habits) -> Meaning:
         is_conditional = re.search(r"(?i)\b(if|unless|when)\b", content.words)
         given = given._replace(text_value=(DOUBTFUL if is_conditional else COULD_REVERSE) + doubt)
     return _to_be_settled(given, content) if is_used and not is_support else given
+
+
+def is_a_bag(content: Content) -> bool:
+    """Whether a vasopressor's row says only what its bag holds, which tells nothing of the rate."""
+    if value := joined(content.value, content.unit):
+        return bool(_AMOUNT.fullmatch(value))
+    return not content.has_plain_number and bool(_AMOUNT_IN_NAME.search(content.code or ""))
+
+
+def unless_only_ordered(bag: Meaning, content: Content) -> Meaning:
+    """A pharmacy also sends bags that stand ready, so only one that was started is running."""
+    if bag.kind != Kind.SUPPORT or bag.needs or _STARTED.search(content.remarks):
+        return bag
+    return not_read(f"{bag.code} has an amount and no rate, as an order has. Is it running?")
 
 
 def _to_be_settled(dose: Meaning, content: Content) -> Meaning:

@@ -4,33 +4,40 @@ Python reads each distinct spelling of a time and each distinct content once, an
 answers to the rows.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import chain, groupby
 
 from febris.errors import InputError
 from febris.events.checking.columns import LABELS
 from febris.events.checking.content import Content, Flaw, Habits, Meaning
 from febris.events.checking.meaning import interpret, with_number
-from febris.events.checking.neighbours_in_database import settle_table
-from febris.events.checking.size_limits import MAX_CONTENTS
+from febris.events.checking.neighbours import FACTS, codes_that_may_change, lowest_ceiling, settled
 from febris.events.checking.staging import staged_cells, with_flaws
 from febris.events.checking.tally import Group, Tally, tally
 from febris.events.checking.times import EARLIEST, LATEST, Clock
 from febris.events.checking.written_times import Place, is_widespread, read_times
 from febris.events.options import ReadOptions
-from febris.events.schema import TIME_COLUMNS
+from febris.events.schema import TIME_COLUMNS, Event, Kind
 from febris.events.unread import OUT_OF_RANGE, TWO_VALUES
-from febris.io.database import Connection, define, literal, load_sql, one_of, store
+from febris.events.vocabulary.variables import Usual, usual_values
+from febris.io.database import (
+    Connection,
+    define,
+    literal,
+    load_sql,
+    occurs,
+    one_of,
+    sql_types,
+    store,
+)
+from febris.site import Site
 
+MAX_CONTENTS = 1_000_000  # Each distinct one is held in Python.
+_ROWS_PER_FETCH = 50_000
 # How many rows share a content, and the least and the most of their plain numbers.
 Counts = tuple[int, float | None, float | None]
-
-_MEANING_TYPES = (
-    dict.fromkeys(Meaning._fields, "VARCHAR")
-    | dict.fromkeys(("number", "scale", "factor", "shift", "low", "high", "echo"), "DOUBLE")
-    | {"decimals": "INTEGER", "may_be_fraction": "BOOLEAN"}
-)
 
 
 @dataclass(frozen=True)
@@ -64,6 +71,8 @@ def check_table(
     if place and is_strict and any(group.meaning.problem for group in groups):
         faulty = f"{contents} AS contents JOIN {meanings} ON {same_content}"
         _refuse_if_widespread(connection, contents, faulty, groups, place, options)
+    if options.recent:
+        contents = _of_recent_patients(connection, contents, *options.recent)
     is_timed_well = all(group.content.flaw != Flaw.BAD_TIME for group in groups)
     times = {
         name: name
@@ -73,9 +82,7 @@ def check_table(
     }
     select = load_sql(
         "events/checking/checked_rows",
-        contents=_of_recent_patients(connection, contents, *options.recent)
-        if options.recent
-        else contents,
+        contents=contents,
         meanings=f"(FROM {meanings} WHERE code IS NOT NULL)",
         same_content=same_content,
         has_numbers=any(group.meaning.given(0.0) is not None for group in groups),
@@ -83,11 +90,13 @@ def check_table(
         two_values=literal(TWO_VALUES),
         **times,
     )
-    checked, is_settled = settle_table(connection, define(connection, select), groups, options.site)
+    checked = define(connection, select)
+    changed = _settled(connection, checked, groups, options.site)
+    checked = changed or f"(SELECT * EXCLUDE (needs) FROM {checked})"
     if any(group.meaning.named_specimen for group in groups):
         filled.add("specimen")
     empty = {*LABELS, "available_time"} - filled
-    return Checked(checked, tally(connection, checked, is_settled, groups), clock, empty)
+    return Checked(checked, tally(connection, checked, bool(changed), groups), clock, empty)
 
 
 def _of_recent_patients(
@@ -138,17 +147,14 @@ def _dictionary(connection: Connection, groups: Sequence[Group]) -> tuple[str, s
         for meaning in meanings
     )
     written = f"STRUCT({', '.join(f'{name} VARCHAR' for name in names)})"
-    table = store(connection, _MEANING_TYPES | {"written": written}, rows)
+    table = store(connection, sql_types(Meaning) | {"written": written}, rows)
     return table, " AND ".join(f"contents.{n} IS NOT DISTINCT FROM written.{n}" for n in names)
 
 
 def _cells_of(meaning: Meaning) -> dict[str, object]:
     """Without the cells of arithmetic where there is none, as in a hundred thousand diagnoses."""
-    if meaning.given(0.0) is not None:
-        return meaning._asdict()
-    return {
-        n: cell for n, cell in zip(Meaning._fields, meaning, strict=True) if isinstance(cell, str)
-    }
+    cells, has_number = meaning._asdict(), meaning.given(0.0) is not None
+    return cells if has_number else {n: cell for n, cell in cells.items() if isinstance(cell, str)}
 
 
 def _by_key(
@@ -171,7 +177,10 @@ def _refuse_if_widespread(
     options: ReadOptions,
 ) -> None:
     """Or if a faulty row is no patient's, so that no answer could name it."""
-    nobodys = [g.meaning.problem for g in groups if g.meaning.problem and not g.meaning.code]
+    alone = [one for one in groups if one.meaning.problem and not one.meaning.code]
+    if sum(one.rows for one in alone) <= options.tolerated_strays:
+        alone = [one for one in alone if one.content.flaw != Flaw.NO_SUBJECT]
+    nobodys = [str(one.meaning.problem) for one in alone]
     faulty = f"{joined} WHERE {one_of('problem', nobodys) if nobodys else 'problem IS NOT NULL'}"
     faulty += " AND position IS NOT NULL"
     if not (nobodys or is_widespread(connection, faulty, contents, options)):
@@ -182,3 +191,44 @@ def _refuse_if_widespread(
     others = sum(group.rows for group in groups if group.meaning.problem) - 1
     more = f"\n{others:,} more of its rows cannot be read either." if others else ""
     raise InputError(f"{place(position)}: {with_number(problem, plain)}{more}")
+
+
+def _settled(
+    connection: Connection, checked: str, groups: Sequence[Group], site: Site
+) -> str | None:
+    """The events, once `neighbours.py` has had the few patients who need it. None if none does."""
+    present = {str(group.meaning.code) for group in groups}
+    extremes = (
+        (str(meaning.code), meaning.needs, None if given is None else meaning.converted(given))
+        for _, meaning, _, least, most in groups
+        if meaning.kind != Kind.DIAGNOSIS
+        for given in map(meaning.given, (least, most))
+    )
+    codes = codes_that_may_change(extremes, site)
+    if not codes:
+        return None
+    usual = usual_values(site)
+    drawn_on = () if codes.isdisjoint(usual) else usual
+    is_judged = one_of("code", present & {*codes, *drawn_on, *FACTS})
+    limits = (vars(row) | {"high": lowest_ceiling(row, site)} for row in usual.values())
+    query = load_sql(
+        "events/checking/unsettled_patients",
+        checked=checked,
+        is_judged=is_judged,
+        usual=store(connection, sql_types(Usual), limits),
+    )
+    patients = define(connection, query, "TABLE")
+    if not occurs(connection, patients, "true"):
+        return None
+    is_chosen = f"{is_judged} AND subject_id IN (FROM {patients})"
+    rows = _settled_rows(connection, f"FROM {checked} WHERE {is_chosen} ORDER BY subject_id", site)
+    others = f"SELECT * EXCLUDE (needs) FROM {checked} WHERE NOT ({is_chosen})"
+    return f"({others} UNION ALL FROM {store(connection, sql_types(Event), rows)})"
+
+
+def _settled_rows(connection: Connection, query: str, site: Site) -> Iterator[dict[str, object]]:
+    result = connection.execute(query)
+    rows = chain.from_iterable(iter(lambda: result.fetchmany(_ROWS_PER_FETCH), []))
+    for _, own in groupby(rows, key=lambda row: row[0]):
+        for event in settled(((Event._make(row[:-1]), row[-1]) for row in own), site):
+            yield event._asdict()

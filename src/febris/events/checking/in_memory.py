@@ -2,11 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, time
+from functools import cache
 from itertools import chain
 from math import isfinite
-from typing import Any, TypeVar
+from typing import Any
 
 from febris.errors import InputError
 from febris.events.checking.asides import aside_columns
@@ -30,15 +31,13 @@ from febris.events.schema import TIME_COLUMNS, CheckedEvents, Event
 from febris.events.unread import OUT_OF_RANGE, TWO_VALUES
 from febris.events.vocabulary.dictionary import CELL_KINDS, IGNORE, corrections
 from febris.events.vocabulary.orders import ONCE
-from febris.events.vocabulary.usual import usual_values
+from febris.events.vocabulary.variables import usual_values
 
-Cell = TypeVar("Cell", bound=Hashable)
-Result = TypeVar("Result")
 Columns = dict[str, list[str]]
 Time = datetime | None
 
 _PLAIN = re.compile("|".join(f"({pattern})" for pattern in PLAIN_SHAPES.values()))
-_SHAPES = (None, *PLAIN_SHAPES)  # by the group of `_PLAIN` that matches
+_SHAPES = ("", *PLAIN_SHAPES)  # by the group of `_PLAIN` that matches
 
 
 def checked_events(
@@ -57,14 +56,14 @@ def checked_events(
             pairs = zip(cells["code"], cells[name], strict=True)
             cells["code"] = [IGNORE if cell == IGNORE else code for code, cell in pairs]
     who = list(zip(cells["subject_id"], *(cells[name] for name in LABELS), strict=True))
-    labels = _each(_labels, who)
+    labels = list(map(cache(_labels), who))
     subjects = [label[0] for label in labels]
     clock, times = _times(cells, options, subjects if strict else None)
-    flaws = [a or b for a, b in zip(_each(_label_flaw, who), map(_time_flaw, *times), strict=True)]
+    flaws = list(map(_flaw, map(cache(_label_flaw), who), *times))
     cells |= {"fluid": cells["specimen"], "drug": cells["antibiotic"]}
     written = list(zip(*(cells[name] for name in Content._fields[:-1]), flaws, strict=True))
     habits = Habits.of(list(map(Content._make, set(written))), clock, options)
-    meanings = _each(lambda content: interpret(Content._make(content), habits), written)
+    meanings = list(map(cache(lambda content: interpret(Content._make(content), habits)), written))
     if strict:
         _refuse_if_widespread([several[0] for several in meanings], numbers, subjects, options)
     usable = ([t if t and EARLIEST <= t < LATEST else None for t in column] for column in times)
@@ -78,6 +77,7 @@ def checked_events(
     ]
     checked = CheckedEvents(dict.fromkeys(_settled(events, options)))
     checked.site, checked.timezone = options.site, options.timezone
+    checked.has_offsets = bool(clock.zone) and not options.timezone
     return checked
 
 
@@ -103,7 +103,7 @@ def _refuse_if_widespread(
 
 def _settled(events: list[Unsettled], options: ReadOptions) -> Iterator[Event]:
     """In the order given, but for the rows that their neighbours changed, which come last."""
-    values = ((event.code, needs, event.numeric_value) for event, needs in events)
+    values = {(event.code, needs, event.numeric_value) for event, needs in events}
     if not (codes := codes_that_may_change(values, options.site)):
         return (event for event, _ in events)
     codes |= {*FACTS, *usual_values(options.site)}
@@ -115,12 +115,6 @@ def _settled(events: list[Unsettled], options: ReadOptions) -> Iterator[Event]:
     return chain((e for e, _ in events if e.code not in codes or e in after), after)
 
 
-def _each(read: Callable[[Cell], Result], cells: Sequence[Cell]) -> list[Result]:
-    """Read each distinct cell once."""
-    results = {cell: read(cell) for cell in set(cells)}
-    return [results[cell] for cell in cells]
-
-
 def _columns(rows: list[Mapping[str, Any]]) -> tuple[Columns, list[float | None]]:
     """The cells as text, with each plain number set apart and its shape left behind."""
     headers = dict.fromkeys(chain.from_iterable(rows))
@@ -129,22 +123,16 @@ def _columns(rows: list[Mapping[str, Any]]) -> tuple[Columns, list[float | None]
     except Unreadable as error:
         raise InputError(f"In the rows, {error}") from None
     cells = {name: [""] * len(rows) for name in COLUMNS}
-    for name, key in keys.items():
+    value_key = keys.get("numeric_value", "")
+    for name, key in keys.items() - {("numeric_value", value_key)}:
         cells[name] = ["" if (cell := row.get(key)) is None else str(cell) for row in rows]
     remarks = remark_columns(header for header in headers if header not in keys.values())
     unknown = (header for header in headers if header not in (*keys.values(), *remarks))
     remarks |= dict.fromkeys(aside_columns(unknown), ASIDE)
     cells["remark"] = [_remark(row, remarks) for row in rows] if remarks else [""] * len(rows)
-    texts, key = cells["numeric_value"], keys.get("numeric_value", "")
-    shapes = [
-        # A typed number says nothing of how the table writes decimals.
-        WHOLE if isinstance(value := row.get(key), float) and value and isfinite(value) else shape
-        for row, shape in zip(rows, _each(_shape, texts), strict=True)
-    ]
-    cells["numeric_value"] = [shape or text for shape, text in zip(shapes, texts, strict=True)]
-    return cells, [
-        float(text) if shape else None for shape, text in zip(shapes, texts, strict=True)
-    ]
+    values = [_shape_and_number(row.get(value_key)) for row in rows]
+    cells["numeric_value"] = [shape for shape, _ in values]
+    return cells, [number for _, number in values]
 
 
 def _remark(row: Mapping[str, Any], remarks: Mapping[str, str]) -> str:
@@ -156,9 +144,12 @@ def _remark(row: Mapping[str, Any], remarks: Mapping[str, str]) -> str:
     )
 
 
-def _shape(text: str) -> str | None:
+def _shape_and_number(cell: object) -> tuple[str, float | None]:
+    if isinstance(cell, float) and cell and isfinite(cell):
+        return WHOLE, float(cell)  # A typed number says nothing of how the table writes decimals.
+    text = "" if cell is None else str(cell)
     match = _PLAIN.fullmatch(text)
-    return _SHAPES[match.lastindex or 0] if match else None
+    return (_SHAPES[match.lastindex or 0], float(text)) if match else (text, None)
 
 
 def _times(
@@ -209,7 +200,9 @@ def _label_flaw(who: tuple[str, ...]) -> Flaw | None:
     return Flaw.HUGE_CELL if any(map(is_huge, who)) else None
 
 
-def _time_flaw(start: Time, end: Time, available: Time) -> Flaw | None:
+def _flaw(of_labels: Flaw | None, start: Time, end: Time, available: Time) -> Flaw | None:
+    if of_labels:
+        return of_labels
     if (
         (start and not EARLIEST <= start < LATEST)
         or (available and not EARLIEST <= available < LATEST)
@@ -246,8 +239,8 @@ def _event(
     if start and not text and how.code == "birth_date":
         text = start.date().isoformat()
     comparator = None if value is None else how.comparator
-    what = (how.code, how.kind, value, comparator, text)
     end = end or (start if how.frequency == ONCE else None)
+    what = (how.code, how.kind, value, comparator, text)
     labels = (who[1] or how.named_specimen, *who[2:])
     order = (how.route, how.frequency, how.indication)
     return Event._make((who[0], start, *what, end, available, *labels, *order))

@@ -10,7 +10,6 @@ from febris.events.checking.content import (
     Flaw,
     Habits,
     Meaning,
-    joined,
     left_out,
     not_read,
 )
@@ -23,7 +22,7 @@ from febris.events.checking.denials import (
     may_deny,
     problems_in_words,
 )
-from febris.events.checking.doses import treatment
+from febris.events.checking.doses import is_a_bag, treatment, unless_only_ordered
 from febris.events.checking.measured import measured
 from febris.events.checking.numbers import THREE_DECIMALS
 from febris.events.checking.times import EARLIEST, LATEST
@@ -59,8 +58,6 @@ HOLDS_A_CODE = re.compile(
     r"(?i)(?P<diagnosis>diagnosis|dx|condition|icd.?(9|10)?.?(cm)?|hpo)"
     r"|(?P<drug>(other.)?antibiotic|drug|medication)"
 )
-# What a pharmacy's bag of a vasopressor holds. It says nothing of the rate.
-_AMOUNT = re.compile(r"(?i)[\d.,; -]*(mg|mcg|[uµ]g|ml|units?|unit\(s\))")
 _BOTH_PRESSURES = re.compile(r"(?i)(ni|a)?bp|blood.pressure")
 _MAY_BE_MEANT = {
     "culture": re.compile(
@@ -122,11 +119,12 @@ def interpret(content: Content, habits: Habits) -> list[Meaning]:
             return [_unknown(code, kind, content, habits.site)]
         meanings, may_be_untimed = found, found[0].kind != Kind.MICROBIOLOGY
     else:
-        is_pump = kind == DRUG and found.variable.kind == Kind.SUPPORT
-        if is_pump and _AMOUNT.fullmatch(joined(content.value, content.unit)):
-            content = content._replace(numeric_value=None, text_value=None, unit=None)
         read = with_asides_read(content, found.variable.code, habits.site)
-        meanings = _meanings(read, found, habits)
+        if kind == DRUG and found.variable.kind == Kind.SUPPORT and is_a_bag(content):
+            bare = read._replace(numeric_value=None, text_value=None, unit=None)
+            meanings = [unless_only_ordered(one, read) for one in _meanings(bare, found, habits)]
+        else:
+            meanings = _meanings(read, found, habits)
         may_be_untimed = not _MAY_BE_UNTIMED.isdisjoint((found.variable.kind, found.variable.code))
     if content.asides:
         meanings = [with_asides_named(meaning, content, habits.site) for meaning in meanings]

@@ -12,8 +12,7 @@ from febris.events.unread import COULD_REVERSE, DOUBTFUL, PREFIXES, UNKNOWN_UNIT
 from febris.events.vocabulary.lookup import is_of_another_fluid
 from febris.events.vocabulary.text_values import leftover, mentions, reports, states, word_for
 from febris.events.vocabulary.units import SAME, Conversion, accepted_units, conversion
-from febris.events.vocabulary.usual import usual_values
-from febris.events.vocabulary.variables import Variable
+from febris.events.vocabulary.variables import Variable, usual_values
 from febris.site import Site
 
 _PUMP_RATE = re.compile(r"(ml|cc) ?/ ?(h|hr|hour|min)", re.IGNORECASE)

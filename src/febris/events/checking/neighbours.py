@@ -13,8 +13,7 @@ from febris.events.checking.content import Needs
 from febris.events.checking.unstated_units import Sample, in_range, not_usable, with_unit_judged
 from febris.events.schema import Event, Kind
 from febris.events.unread import COULD_REVERSE, LEFT_OUT, UNREAD
-from febris.events.vocabulary.usual import Usual, usual_values
-from febris.events.vocabulary.variables import variables
+from febris.events.vocabulary.variables import Usual, usual_values, variables
 from febris.site import Site
 
 Unsettled = tuple[Event, str | None]  # a row, and what it `Needs`

@@ -34,18 +34,16 @@ _AS_WRITTEN = ("code", "unit", "text_value", "comparator", "remark", *_OF_A_DRUG
 _PLAIN_TIMES = ("____-__-_____:__:__", "____-__-__", "____-__-_____:__")
 _FRACTIONAL_TYPES = ("DOUBLE", "FLOAT", "DECIMAL")
 
-# The twin of `_label_flaw` and `_time_flaw` in in_memory.py.
+# The twin of `_label_flaw` and `_flaw` in in_memory.py.
 _FLAWS = {
-    Flaw.NO_SUBJECT: ["subject_id IS NULL"],
-    Flaw.ROUNDED_ID: ["has_rounded_id"],
-    Flaw.HUGE_CELL: ["has_huge_label"],
-    Flaw.BAD_TIME: [
-        *(f"{name} < '{EARLIEST}'" for name in TIME_COLUMNS),
-        *(f"{name} >= '{LATEST}'" for name in ("time", "available_time")),
-    ],
-    Flaw.UNTIMED: ["time IS NULL"],
-    Flaw.WITHDRAWN: ["end_time < time AND end_time > time - INTERVAL 1 DAY"],
-    Flaw.REVERSED: ["end_time < time"],
+    Flaw.NO_SUBJECT: "subject_id IS NULL",
+    Flaw.ROUNDED_ID: "has_rounded_id",
+    Flaw.HUGE_CELL: "has_huge_label",
+    Flaw.BAD_TIME: f"least(time, end_time, available_time) < '{EARLIEST}' "
+    f"OR greatest(time, available_time) >= '{LATEST}'",
+    Flaw.UNTIMED: "time IS NULL",
+    Flaw.WITHDRAWN: "end_time < time AND end_time > time - INTERVAL 1 DAY",
+    Flaw.REVERSED: "end_time < time",
 }
 
 # The twin of `_meant_end` there.
@@ -97,21 +95,17 @@ def with_flaws(connection: Connection, cells: str, filled: set[str]) -> tuple[st
     """The same with the rest of `Content`, for cells whose times have been read."""
     if "end_time" in filled:
         cells = f"(SELECT * REPLACE ({_MEANT_END} AS end_time) FROM {cells})"
-    cases = " ".join(
-        f"WHEN {condition} THEN '{flaw}'"
-        for flaw, conditions in _FLAWS.items()
-        for condition in conditions
-        if condition.split()[0] in filled or condition.endswith("IS NULL")
-        if occurs(connection, cells, condition)
+    flaw = (
+        f"CASE {' '.join(f'WHEN {test} THEN {literal(one)}' for one, test in _FLAWS.items())} END"
     )
-    flaw = f"CASE {cases} END" if cases else _NO_TEXT
+    has_flaws = occurs(connection, cells, " OR ".join(_FLAWS.values()))
     # A laboratory's many specimens and drugs would multiply the contents to no purpose.
     fluid, drug = (
         f"if({name} IS NOT NULL AND code IN ('culture', 'susceptibility'), 'named', {name})"
         for name in ("specimen", "antibiotic")
     )
-    added = f"{flaw} AS flaw, {fluid} AS fluid, {drug} AS drug"
-    more = {"flaw": cases, "fluid": "specimen" in filled, "drug": "antibiotic" in filled}
+    added = f"{flaw if has_flaws else _NO_TEXT} AS flaw, {fluid} AS fluid, {drug} AS drug"
+    more = {"flaw": has_flaws, "fluid": "specimen" in filled, "drug": "antibiotic" in filled}
     return f"(SELECT *, {added} FROM {cells})", filled | set(compress(more, more.values()))
 
 
@@ -193,11 +187,10 @@ def _time(name: str, sql_type: str | None, options: ReadOptions) -> tuple[str, s
         zone = zone_named(options.timezone or "+00:00")
         if zone and (offset := zone.utcoffset(None)) is not None:
             return f"{name}::TIMESTAMP + to_seconds({offset.total_seconds()})", _NO_TEXT
-        wall, before = (
-            f"timezone({literal(str(zone))}, {t})" for t in (name, f"{name} - INTERVAL 1 HOUR")
-        )
+        wall = f"timezone({literal(str(zone))}, {name})"
+        is_repeated = f"{wall} = timezone({literal(str(zone))}, {name} - INTERVAL 1 HOUR)"
         return (
-            f"{wall} + to_microseconds(if({wall} = {before}, {SECOND_PASS.microseconds}, 0))",
+            f"{wall} + to_microseconds(if({is_repeated}, {SECOND_PASS.microseconds}, 0))",
             _NO_TEXT,
         )
     if sql_type.startswith(("TIMESTAMP", "DATE")):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from febris.events.checking.cells import cleaned
-from febris.events.checking.content import Content, Meaning
+from febris.events.checking.content import Content, Flaw, Meaning
 from febris.events.schema import Kind
 from febris.events.unread import (
     COULD_REVERSE,
@@ -43,6 +43,7 @@ class Tally:
     doubtful: Counter[str] = field(default_factory=Counter)  # used, and named in the answer
     left_out: Counter[str] = field(default_factory=Counter)  # understood, by the reason
     passed_on: Counter[str] = field(default_factory=Counter)  # what the source could not read
+    strays: int = 0  # rows with no subject_id
     # By code as written.
     unrecognised: Counter[str] = field(default_factory=Counter)
     unreadable: Counter[str] = field(default_factory=Counter)
@@ -65,13 +66,13 @@ def tally(connection: Connection, checked: str, is_settled: bool, groups: Sequen
     for group in groups:
         _add(counts, group)
     codes = {str(group.meaning.code) for group in groups if _may_have_fault(group)}
+    changed = set[str]()
     if is_settled:
         changed = {str(group.meaning.code) for group in groups if group.meaning.needs}
         changed |= {f"{code}_share" for code in changed}  # a percentage that found no whole
-        _recount(connection, checked, counts, changed | {LEFT_OUT, UNREAD, "drug_stopped"})
-        codes |= changed
-    if codes := (codes - {UNREAD}) | ({LEFT_OUT} & counts.codes.keys()):
-        _add_faults(connection, checked, counts, codes)
+        changed |= {LEFT_OUT, UNREAD, "drug_stopped"}
+    if codes := (codes - {UNREAD}) | changed | ({LEFT_OUT} & counts.codes.keys()):
+        _add_checked(connection, f"{checked} WHERE {one_of('code', codes)}", counts, changed)
     return counts
 
 
@@ -87,6 +88,7 @@ def _add(counts: Tally, group: Group) -> None:
         counts.unreadable[written] += rows
         counts.why_unreadable[written] = meaning.problem or text.removeprefix(COULD_REVERSE)
     if code is None:
+        counts.strays += rows if meaning.problem and content.flaw == Flaw.NO_SUBJECT else 0
         return
     counts.codes[code] += rows
     counts.kinds[code] = Kind(meaning.kind)
@@ -111,27 +113,25 @@ def _may_have_fault(group: Group) -> bool:
     )
 
 
-def _recount(connection: Connection, checked: str, counts: Tally, codes: set[str]) -> None:
-    """Some rows of these codes have become markers."""
-    for code in codes:
+def _add_checked(
+    connection: Connection, rows_of_codes: str, counts: Tally, changed: set[str]
+) -> None:
+    """What only the checked rows show: their faults, and how many the `changed` codes now have."""
+    for code in changed:
         counts.codes.pop(code, None)
         counts.kinds.pop(code, None)
-    for code, kind, rows in connection.sql(
-        f"SELECT code, kind, count(*) FROM {checked} WHERE {one_of('code', codes)} GROUP BY ALL"
-    ).fetchall():
-        counts.codes[code], counts.kinds[code] = rows, Kind(kind)
-
-
-def _add_faults(connection: Connection, checked: str, counts: Tally, codes: set[str]) -> None:
     range_wording = literal(OUT_OF_RANGE.replace("%s %g %s", "%"))
     faults = connection.sql(
-        f"SELECT code, CASE WHEN code = '{LEFT_OUT}' THEN text_value "
-        f"WHEN text_value LIKE {range_wording} THEN 'range' "
+        f"SELECT code, kind, CASE WHEN code = '{LEFT_OUT}' THEN text_value "
+        f"WHEN code = '{UNREAD}' THEN NULL WHEN text_value LIKE {range_wording} THEN 'range' "
         "ELSE split_part(text_value, ': ', 1) || ': ' END, count(*), min(text_value) "
-        f"FROM {checked} WHERE {one_of('code', codes)} AND text_value IS NOT NULL GROUP BY ALL"
+        f"FROM {rows_of_codes} GROUP BY ALL ORDER BY ALL"
     ).fetchall()
-    for code, fault, rows, example in sorted(faults):
-        if code == LEFT_OUT:
+    for code, kind, fault, rows, example in faults:
+        if code in changed:
+            counts.codes[code] += rows
+            counts.kinds[code] = Kind(kind)
+        if fault and code == LEFT_OUT:
             counts.left_out[fault] += rows
         elif fault == "range":
             counts.out_of_range[code] += rows

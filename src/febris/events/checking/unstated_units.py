@@ -6,8 +6,7 @@ fits, or else not used, and either way the patient's answer says so.
 
 from febris.events.schema import Event
 from febris.events.unread import COULD_REVERSE, OUT_OF_RANGE, UNUSABLE
-from febris.events.vocabulary.usual import Usual, usual_values
-from febris.events.vocabulary.variables import variables
+from febris.events.vocabulary.variables import Usual, usual_values, variables
 from febris.site import Site
 
 Sample = dict[str, list[Event]]  # the rows of one time that have a number and no unit, by code

@@ -4,60 +4,74 @@ from collections.abc import Callable
 from datetime import datetime
 
 from febris.errors import InputError
-from febris.events.checking.cells import cleaned, trimmed
+from febris.events.checking.cells import trimmed
 from febris.events.checking.times import DAY_AND_MONTH, Clock, has_bare_time, mixed_zones
 from febris.events.options import ReadOptions
 from febris.events.schema import TIME_COLUMNS
-from febris.io.database import Connection, occurs, spooled, store
+from febris.io.database import Connection, define, distinct, occurs, spooled, store
 
 # Names the row at a position, for a source that is refused when a row cannot be read.
 Place = Callable[[int], str]
 
 # Spellings are read by the hour and their minutes added after, so that there are few of them.
 _MINUTES = r"([ T]\d\d?):([0-5]\d(?::[0-5]\d(?:\.\d+)?)?)"
-_HOUR_TYPES = {"text": "VARCHAR", "hour": "TIMESTAMP", "is_zoned": "BOOLEAN"}
+_HOUR_TYPES = {"by_hour": "VARCHAR", "hour": "TIMESTAMP", "is_zoned": "BOOLEAN"}
+_IS_UNREAD = f"hour = '{datetime.min}'"
 
 
 def read_times(
     connection: Connection, cells: str, filled: set[str], options: ReadOptions, place: Place | None
 ) -> tuple[Clock, str]:
     """The table's clock, and its cells with every time read, or else `datetime.min`."""
-    spelt = {
-        name: _distinct(connection, _hour_of(name), cells, f"{name}_text")
-        for name in TIME_COLUMNS
-        if f"{name}_text" in filled
-    }
-    spellings = {text for texts in spelt.values() for text in texts if cleaned(text)}
-    dates = f"regexp_extract(text_value, '^{DAY_AND_MONTH}')"
-    births = _distinct(connection, dates, cells, "text_value") if spellings else []
-    clock, written = Clock.reading(spellings, options, births)
+    if not (names := [name for name in TIME_COLUMNS if f"{name}_text" in filled]):
+        return Clock.reading([], options)[0], cells
+    texts = " UNION ".join(f"SELECT DISTINCT {name}_text AS text FROM {cells}" for name in names)
+    by_hour = rf"regexp_replace(left(text, 200), '{_MINUTES}', '\1:00')"
+    texts = define(connection, f"SELECT text, {by_hour} AS by_hour FROM ({texts})", "TABLE")
+    births = distinct(connection, f"regexp_extract(text_value, '^{DAY_AND_MONTH}')", cells)
+    clock, written = Clock.reading(distinct(connection, "by_hour", texts), options, births)
     if not written:
         return clock, cells
     rows = (
-        {"text": text, "hour": str(clock.on_wall(hour)), "is_zoned": bool(hour.tzinfo)}
+        {"by_hour": text, "hour": str(clock.on_wall(hour)), "is_zoned": bool(hour.tzinfo)}
         for text, hour in written.items()
     )
+    minutes = f"('0:' || nullif(regexp_extract(text, '{_MINUTES}', 2), ''))::INTERVAL"
+    moment = f"if({_IS_UNREAD}, hour, coalesce(hour + {minutes}, hour)) AS moment"
     hours = store(connection, _HOUR_TYPES, rows)
-    is_unread = " OR ".join(
-        f"{_hour_of(name)} IN (SELECT text FROM {hours} WHERE hour = '{datetime.min}')"
-        for name in TIME_COLUMNS
-    )
-    has_unread = datetime.min in written.values()
-    unread = f"{cells} WHERE {is_unread}"
-    if place and has_unread and is_widespread(connection, unread, cells, options):
-        position, name, text = _first(connection, cells, hours, f"hour = '{datetime.min}'")
-        raise InputError(f"{place(position)}: {name} {clock.complaint(trimmed(text))}")
-    is_bare = " OR ".join(f"{name}::TIME <> '00:00'" for name in TIME_COLUMNS)
-    if (
-        clock.zone
-        and not options.timezone
-        and (has_bare_time(written.values()) or occurs(connection, cells, is_bare))
-    ):
-        position, name, text = _first(connection, cells, hours, "is_zoned")
-        raise InputError(
-            f"{place(position) if place else 'In the records'}: {name} {mixed_zones(text)}"
+    times = define(connection, f"SELECT *, {moment} FROM {texts} NATURAL JOIN {hours}", "TABLE")
+
+    def written_as(condition: str) -> str:
+        """The relation of the cells whose spelling meets the condition."""
+        each = (
+            f"SELECT subject_id, position, '{name}' AS name, {name}_text AS text FROM {cells} "
+            f"WHERE {name}_text IN (SELECT text FROM {times} WHERE {condition})"
+            for name in names
         )
-    return clock, _joined(connection, cells, hours, [name for name in spelt if spelt[name]])
+        return f"({' UNION ALL '.join(each)})"
+
+    def refusal(condition: str, complaint: Callable[[str], str]) -> InputError:
+        first = (
+            f"SELECT position, name, text FROM {written_as(condition)} ORDER BY 1, 2 DESC LIMIT 1"
+        )
+        [(position, name, text)] = connection.sql(first).fetchall()
+        where = place(position) if place else "In the records"
+        return InputError(f"{where}: {name} {complaint(trimmed(text))}")
+
+    has_unread = datetime.min in written.values()
+    if place and has_unread and is_widespread(connection, written_as(_IS_UNREAD), cells, options):
+        raise refusal(_IS_UNREAD, clock.complaint)
+    is_bare = " OR ".join(f"{name}::TIME <> '00:00'" for name in TIME_COLUMNS)
+    has_offsets = clock.zone and not options.timezone
+    if has_offsets and (has_bare_time(written.values()) or occurs(connection, cells, is_bare)):
+        raise refusal("is_zoned", mixed_zones)
+    read = ", ".join(f"coalesce({name}, of_{name}.moment) AS {name}" for name in names)
+    joins = " ".join(
+        f"LEFT JOIN {times} of_{name} ON of_{name}.text = {name}_text" for name in names
+    )
+    columns = f"cells.* EXCLUDE ({', '.join(f'{name}_text' for name in names)}) REPLACE ({read})"
+    # They are stored, so that later scans need not join them again.
+    return clock, spooled(connection, f"SELECT {columns} FROM {cells} AS cells {joins}")
 
 
 def is_widespread(connection: Connection, faulty: str, rows: str, options: ReadOptions) -> bool:
@@ -67,38 +81,3 @@ def is_widespread(connection: Connection, faulty: str, rows: str, options: ReadO
         for relation in (faulty, rows)
     )
     return bool(touched > options.tolerated_share * patients)
-
-
-def _hour_of(name: str) -> str:
-    return rf"regexp_replace(left({name}_text, 200), '{_MINUTES}', '\1:00')"
-
-
-def _distinct(connection: Connection, expression: str, cells: str, column: str) -> list[str]:
-    texts = f"SELECT DISTINCT {column} FROM {cells} WHERE {column} IS NOT NULL"
-    return [
-        row[0] for row in connection.sql(f"SELECT DISTINCT {expression} FROM ({texts})").fetchall()
-    ]
-
-
-def _first(connection: Connection, cells: str, hours: str, where: str) -> tuple[int, str, str]:
-    """The position, column and text of the first time whose spelling meets the condition."""
-    each = " UNION ALL ".join(
-        f"SELECT position, '{name}', {name}_text FROM {cells} "
-        f"WHERE {_hour_of(name)} IN (SELECT text FROM {hours} WHERE {where})"
-        for name in TIME_COLUMNS
-    )
-    [(position, name, text)] = connection.sql(f"{each} ORDER BY 1, 2 DESC LIMIT 1").fetchall()
-    return position, name, text
-
-
-def _joined(connection: Connection, cells: str, hours: str, names: list[str]) -> str:
-    """The cells with these times filled in, stored so that later scans need not do it again."""
-    times, joins = [], []
-    for name in names:
-        minutes = f"nullif(regexp_extract({name}_text, '{_MINUTES}', 2), '')"
-        after = f"coalesce(('0:' || {minutes})::INTERVAL, INTERVAL 0 SECOND)"
-        times.append(f"coalesce(cells.{name}, {name}_hours.hour + {after}) AS {name}")
-        joins.append(f"LEFT JOIN {hours} {name}_hours ON {name}_hours.text = {_hour_of(name)}")
-    texts = ", ".join(f"{name}_text" for name in TIME_COLUMNS)
-    columns = f"cells.* EXCLUDE ({texts}) REPLACE ({', '.join(times)})"
-    return spooled(connection, f"SELECT {columns} FROM {cells} AS cells {' '.join(joins)}")

@@ -46,6 +46,7 @@ def nearest_code(written: str, site: Site) -> str | None:
 
 
 def _as_a_drug(name: str, is_drug: bool, route: str | None, site: Site) -> Suspicion | None:
+    is_surely_a_drug = is_drug or bool(route)  # "Oral intake" has a route in its name too.
     route = route or route_in_name(name, site)
     is_drug = is_drug or bool(route)
     if route == "local" or (not is_drug and len(name) <= 3):
@@ -67,10 +68,10 @@ def _as_a_drug(name: str, is_drug: bool, route: str | None, site: Site) -> Suspi
     is_opaque = is_drug and re.search(r"^[^A-Za-z]*$|[^\W\d_A-Za-zÀ-ɏ]{2}", name)
     if is_opaque or LIKE_AN_ANTIBIOTIC.search(name) or mentions("telling_name", name, site):
         return Suspicion(None)
-    is_injected = route == "systemic" and any(len(word) > 4 for word in words)
-    return (
-        Suspicion(None, False) if is_injected and not mentions("other_drug", name, site) else None
-    )
+    # A brand's name may give no hint, so only a drug that is known to be another passes in silence.
+    is_other = mentions("other_drug", name, site) or mentions("oral_drug", name, site)
+    is_named = (is_surely_a_drug or route == "systemic") and any(len(word) > 4 for word in words)
+    return Suspicion(None, False) if is_named and not is_other else None
 
 
 def _as_a_test(name: str, site: Site) -> Suspicion | None:

@@ -14,7 +14,7 @@ from febris.events import unread
 from febris.events.options import ReadOptions
 from febris.events.schema import Kind
 from febris.events.vocabulary.unknown_names import suspicion
-from febris.events.vocabulary.usual import usual_values
+from febris.events.vocabulary.variables import usual_values
 from febris.immune import implied_codes, mentions
 from febris.immune.alerts import EXPLAINED
 from febris.immune.catalogue import GLOBULIN, GLOBULIN_PARTS

@@ -17,15 +17,13 @@ from febris.events.unread import COULD_REVERSE
 from febris.events.vocabulary.drugs import antibiotic_code, medication_code, medications
 from febris.events.vocabulary.text_values import route_in_name, route_of
 from febris.events.vocabulary.variables import variables
-from febris.io.database import Connection, identifier, literal, load_sql, store
+from febris.io.database import SQL_TYPES, Connection, distinct, identifier, literal, load_sql, store
 from febris.io.typed import Amount
 from febris.site import Site
 from febris.sources.relational.declared import DeclaredTable, declared_tables, expose
 from febris.sources.relational.patterns import patterns_by_use
 from febris.sources.table_files import find_table
 from febris.sources.translation import Translation
-
-_SQL_TYPES = {int: "BIGINT", float: "DOUBLE"}
 
 
 @dataclass(frozen=True)
@@ -137,7 +135,7 @@ class Workbench:
         """A temporary table. A column is text unless it holds numbers."""
         cells = [dict(zip(columns, row, strict=True)) for row in rows]
         types = {c: type(cell) for row in cells for c, cell in row.items() if cell is not None}
-        stated = {identifier(c): _SQL_TYPES.get(types.get(c, str), "VARCHAR") for c in columns}
+        stated = {identifier(c): SQL_TYPES.get(types.get(c, str), "VARCHAR") for c in columns}
         stored = store(self.connection, stated, cells)
         self.connection.execute(f"CREATE OR REPLACE TEMP TABLE {name} AS FROM {stored}")
 
@@ -148,8 +146,8 @@ class Workbench:
 
     def lookup(self, name: str, texts: str, meaning: Callable[[str], str | None]) -> None:
         """A table of `written` and `meaning` for each distinct text that a query gives."""
-        query = f"SELECT DISTINCT written FROM ({texts}) AS texts(written) WHERE written NOT NULL"
-        rows = [(text, meaning(text)) for (text,) in self.connection.sql(query).fetchall()]
+        written = distinct(self.connection, "written", f"({texts}) AS texts(written)")
+        rows = [(text, meaning(text)) for text in written]
         self.table(name, ["written", "meaning"], rows)
 
     def routes(self, ways: str, names: str) -> None:

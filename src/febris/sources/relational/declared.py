@@ -20,7 +20,15 @@ from febris.errors import InputError
 from febris.events.checking.staging import is_filled
 from febris.events.checking.times import DAY_AND_MONTH, order_shown
 from febris.events.schema import Kind
-from febris.io.database import Connection, column_types, identifier, literal, load_sql, select
+from febris.io.database import (
+    Connection,
+    column_types,
+    distinct,
+    identifier,
+    literal,
+    load_sql,
+    select,
+)
 from febris.sources.table_files import file_list, find_table, first_lines, parts
 
 # A buffer is filled each time that a query names the file, and DuckDB's own takes 32 MB.
@@ -172,8 +180,9 @@ def _cast(column: str, stored: str | None, wanted: str, scan: _Scan) -> str:
 def _dates_in(connection: Connection, scan: _Scan, columns: list[str]) -> set[str]:
     """The dates in these columns that start with a day or a month."""
     cells = f"SELECT unnest([{', '.join(map(identifier, columns))}]) AS cell FROM {scan.sql}"
-    query = f"SELECT DISTINCT regexp_extract(cell, '^{DAY_AND_MONTH}') FROM ({cells})"
-    dates = {date for (date,) in connection.sql(query).fetchall() if date}
+    dates = set(distinct(connection, f"regexp_extract(cell, '^{DAY_AND_MONTH}')", f"({cells})")) - {
+        ""
+    }
     if any(not date[-4:].isdigit() for date in dates):
         raise InputError(
             f"{scan.path} has years of two digits, so their century is lost. "
