@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from febris.errors import InputError
 from febris.sepsis.antibiogram import Antibiogram
+from febris.sepsis.antibiogram.published import published_rates
 from febris.site import SHIPPED
 
 M, CIP = "meropenem", "ciprofloxacin"
@@ -40,6 +41,15 @@ def test_a_further_drug_never_lowers_cover_and_the_interval_holds_the_chance(cho
         assert 0 <= low <= chance <= high <= 1
         assert chance >= max(cover.chances_of([[one], [other]])) - 1e-9
         assert chance == pytest.approx(cover.chance_of([other, one]))
+
+
+@given(st.sets(st.integers(0, len(FACTS) - 1)))
+def test_regimens_asked_for_together_get_the_answers_that_each_gets_alone(chosen):
+    regimens = [[], [V], [C, "metronidazole"], [V, T, CIP], ["aztreonam", "ceftazidime_avibactam"]]
+    facts, published = [FACTS[index] for index in chosen], published_rates(SHIPPED)
+    together, alone = (cover_of(*facts, rates=Antibiogram(*published)) for _ in range(2))
+    assert together.intervals_of(regimens) == list(map(alone.of, regimens))
+    assert together.chances_of(regimens) == list(map(alone.chance_of, regimens))
 
 
 def test_a_source_with_one_organism_has_its_closed_form():

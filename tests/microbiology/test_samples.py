@@ -188,6 +188,13 @@ def test_what_a_forecast_is_told_follows_the_reports_and_takes_no_precautions():
     ]
 
 
+@pytest.mark.parametrize(("days", "earlier"), [(365, [1, -1]), (30, [0, 0])])
+def test_a_forecast_is_told_of_earlier_cultures_for_as_long_as_the_policy_says(days, earlier):
+    site = SHIPPED.changed({"policy": [{"name": "history_days", "value": days}]})
+    record, times = record_of(culture("MRSA", hour=-100 * 24)), np.array([ZERO], "datetime64[us]")
+    assert cover_by_time(record, times, (V, C), site, ZERO)[1].tolist() == [earlier]
+
+
 @pytest.mark.parametrize(
     ("specimen", "grown"),
     [("Blood - Pseudomonas aeruginosa", 1), ("Nose: MRSA", 0), ("Sputum - Legionella PCR", 0)],

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from math import nan
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,17 +28,17 @@ def expected_activity(found: Verdict | None) -> float:
     return _PROBABLY if found.is_precaution else _EXPECTED[found.cover]
 
 
-def settled_activity(found: Verdict | None, is_tested: bool) -> float:
-    """A verdict that overrules the rates, as a chance. NaN if it leaves the matter open."""
+def settled_activity(found: Verdict | None, is_tested: bool) -> float | None:
+    """A verdict that overrules the rates, as a chance. None if it leaves the matter open."""
     if found is None or found.is_precaution:
-        return nan
+        return None
     if found.cover is Cover.NO:
         return 0
     if not found.covers or found.is_provisional:
-        return nan
+        return None
     if found.rule == "intermediate":
         return _PROBABLY
-    return SURE if is_tested or found.cover is Cover.YES else nan
+    return SURE if is_tested or found.cover is Cover.YES else None
 
 
 def never_works(organism: Organism | None, drug: str, site: Site) -> bool:

@@ -45,7 +45,7 @@ def organism_rates(episodes: Sequence[Episode], site: Site) -> dict[str, Organis
     rare = [
         one
         for key, own in seen.items()
-        if key not in rates and not learner.published.fitting(own[0][1].organism).any()
+        if key not in rates and not learner.published.has_rates(own[0][1].organism)
         for one in own
     ]
     return rates | ({OTHER: learner.pooled(rare)} if _patients(rare) >= FEWEST_PATIENTS else {})

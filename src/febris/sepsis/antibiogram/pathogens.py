@@ -3,9 +3,8 @@
 Many regimens are worked out at once, each as a row of the arrays.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from math import sqrt
 from typing import NamedTuple
 
@@ -23,7 +22,6 @@ from febris.sepsis.antibiogram.activity import (
 from febris.sepsis.antibiogram.strains import Strains
 from febris.sepsis.formulary.spectrum import verdicts
 from febris.sepsis.microbiology.resistance import Traits
-from febris.site import Site
 
 # How many local infections and isolates the published rates are worth.
 PUBLISHED_INFECTIONS, PUBLISHED_ISOLATES = 30, 15
@@ -57,7 +55,8 @@ def wilson(chance: float, trials: float) -> CoverChance:
     return CoverChance(chance, min(max(low, 0.0), chance), max(min(high, 1.0), chance))
 
 
-class Regimens(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Regimens:
     members: tuple[frozenset[str], ...]
     drugs: tuple[str, ...]  # of them all
     places: NDArray[np.int_]  # [slot, regimen]: its drugs' places in `drugs`, and -1 for no more
@@ -72,16 +71,42 @@ class Regimens(NamedTuple):
         return Regimens(members, drugs, places)
 
 
-@lru_cache(maxsize=4096)
-def _known_activity(
-    isolate: Traits, drugs: tuple[str, ...], site: Site, has_rates: bool
-) -> tuple[Vector, list[tuple[str, frozenset[str]]]]:
-    """By drug: the chance, or NaN where the rates decide. And each drug that needs a partner."""
-    found, tested = verdicts(isolate, site), dict(isolate.results)
-    known = np.array([settled_activity(found[drug], drug in tested) for drug in drugs], float)
-    if not has_rates:
-        known = np.where(np.isnan(known), [expected_activity(found[d]) for d in drugs], known)
-    return known, [(drug, one.partners) for drug in drugs if (one := found[drug]) and one.partners]
+class _Outcomes(NamedTuple):
+    """What some regimens do to each strain."""
+
+    missed: Vector  # [regimen, row, strain]: the chance that none of its drugs is active
+    shown: Vector  # [regimen]: 1 if the isolate's results or name show one of them to be
+    together: Vector  # [regimen]: the chance from two drugs that cover only as a pair
+
+
+@lru_cache(maxsize=256)
+def _outcomes(
+    strains: Strains, regimens: Regimens, earlier: tuple[Traits, ...], isolate: Traits | None
+) -> _Outcomes:
+    drugs, places, site = regimens.drugs, regimens.places, strains.site
+    escapes = np.ones((len(drugs) + 1, len(earlier) + 1, len(strains)))  # The last is of no drug.
+    escapes[:-1] -= strains.activities(drugs)[:, None]
+    if earlier:
+        flags = result_flags([results_of(traits, site) for traits in earlier], drugs)
+        (active, inactive), returning = flags.transpose(0, 2, 1)[..., None], escapes[:-1, 1:]
+        returning += _KEPT_ON_RETURN * (active + inactive) * (inactive - returning)
+    shown, together = np.zeros(len(escapes)), np.zeros(len(regimens.members))
+    if isolate:
+        by_drug, tested = verdicts(isolate, site), dict(isolate.results)
+        has_rates = strains.has_rates(isolate.organism)
+        for place, drug in enumerate(drugs):
+            found = by_drug[drug]
+            known = settled_activity(found, drug in tested)
+            if known is None and not has_rates:
+                known = expected_activity(found)
+            if known is not None:
+                escapes[place], shown[place] = 1 - known, known > 0.9
+            if found and found.partners:
+                is_pair = [
+                    drug in own and bool(own - {drug} & found.partners) for own in regimens.members
+                ]
+                together[is_pair] = _TOGETHER
+    return _Outcomes(escapes[places].prod(axis=0), shown[places].max(axis=0), together)
 
 
 class PathogenDistribution:
@@ -95,49 +120,39 @@ class PathogenDistribution:
         self,
         strains: Strains,
         weights: Vector,
-        earlier: Sequence[Traits] = (),
+        earlier: tuple[Traits, ...] = (),
         isolate: Traits | None = None,
-        has_rates: bool = True,
     ) -> None:
-        self.strains, self.isolate, self.has_rates = strains, isolate, has_rates
-        self.weights = np.atleast_2d(weights / weights.sum())
+        self.strains, self.earlier, self.isolate = strains, earlier, isolate
+        self.weights = weights.reshape(-1, len(strains)) / weights.sum()
         self.by_strain = self.weights.sum(axis=0)
-        self.shares = strains.by_organism(self.by_strain)
-        self._earlier = [results_of(traits, strains.site) for traits in earlier]
 
-    def _known(self, drugs: tuple[str, ...]) -> Vector:
-        if self.isolate is None:
-            return np.full(len(drugs), np.nan)
-        return _known_activity(self.isolate, drugs, self.strains.site, self.has_rates)[0]
+    @cached_property
+    def shares(self) -> Vector:
+        """By organism."""
+        return self.strains.by_organism(self.by_strain)
 
-    def _missed(self, regimens: Regimens) -> Vector:
-        """By [regimen, row, strain]: the chance that none of its drugs is active."""
-        drugs = regimens.drugs
-        escapes = np.ones((len(drugs) + 1, *self.weights.shape))  # The last is of no drug.
-        escapes[:-1] -= self.strains.activities(drugs)[:, None]
-        if self._earlier:
-            active, inactive = result_flags(self._earlier, drugs).transpose(0, 2, 1)[..., None]
-            returning = escapes[:-1, 1:]
-            returning += _KEPT_ON_RETURN * (active + inactive) * (inactive - returning)
-        if self.isolate:
-            known = self._known(drugs)
-            is_settled = ~np.isnan(known)
-            escapes[:-1][is_settled] = 1 - known[is_settled, None, None]
-        return np.asarray(escapes[regimens.places].prod(axis=0))
+    @property
+    def has_rates(self) -> bool:
+        return self.isolate is None or self.strains.has_rates(self.isolate.organism)
+
+    def outcomes(self, regimens: Regimens) -> _Outcomes:
+        return _outcomes(self.strains, regimens, self.earlier, self.isolate)
 
     def covered(self, regimens: Regimens) -> Vector:
         """By [regimen, organism]: the chance that it is this one, and covered."""
-        return self.strains.by_organism(((1 - self._missed(regimens)) * self.weights).sum(axis=1))
+        missed = self.outcomes(regimens).missed
+        return self.strains.by_organism(((1 - missed) * self.weights).sum(axis=1))
 
     def variance(self, regimens: Regimens, infections: float) -> Vector:
         """Of its chance of cover, from the counts behind the organisms, patterns and drugs."""
-        strains, missed = self.strains, self._missed(regimens)
-        first = strains.by_organism((self.weights * missed).sum(axis=1))
-        second = strains.by_organism((self.weights * missed**2).sum(axis=1))
-        squared = first**2 / self.shares.clip(1e-12)
+        strains, (missed, shown, _) = self.strains, self.outcomes(regimens)
+        weighted = self.weights * missed
+        first = strains.by_organism(weighted.sum(axis=1))
+        second = strains.by_organism((weighted * missed).sum(axis=1))
+        squared = first**2 / np.maximum(self.shares, 1e-12)
         counts = np.array([*map(strains.tested, regimens.drugs), np.full(len(self.shares), np.inf)])
-        is_shown = np.append(self._known(regimens.drugs) > 0.9, False)[regimens.places, None]
-        tested = counts[regimens.places].min(axis=0) + _RESULT_WORTH * is_shown.any(axis=0)
+        tested = counts[regimens.places].min(axis=0) + _RESULT_WORTH * shown[:, None]
         between_organisms = squared.sum(axis=1) - first.sum(axis=1) ** 2
         between_patterns = (second - squared) / (strains.isolates + PUBLISHED_ISOLATES)
         within_patterns = (first - second) / (tested + PUBLISHED_ISOLATES)
@@ -162,17 +177,10 @@ class InfectionMixture:
         if self.companion:
             covered = self.companion.covered(regimens)
             others = covered.sum(axis=1, keepdims=True) - covered
-            others = (others / np.maximum(1 - self.companion.shares, 1e-9)).clip(0, 1)
+            others = np.minimum(others / np.maximum(1 - self.companion.shares, 1e-9), 1)
             lead *= 1 - self.polymicrobial * (1 - others**self.further)
         chances = 1 - self.presence * (1 - lead.sum(axis=1))
-        if isolate := self.lead.isolate:
-            site, has_rates = self.lead.strains.site, self.lead.has_rates
-            for drug, partners in _known_activity(isolate, regimens.drugs, site, has_rates)[1]:
-                is_pair = [
-                    drug in own and bool(own - {drug} & partners) for own in regimens.members
-                ]
-                chances[is_pair] = chances[is_pair].clip(_TOGETHER)
-        return np.asarray(chances)
+        return np.asarray(np.maximum(chances, self.lead.outcomes(regimens).together))
 
     def variances(self, regimens: Regimens, chances: Vector, infections: float) -> Vector:
         if not self.lead.has_rates:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, reduce
 from math import prod
 from pathlib import Path
 
@@ -127,7 +127,7 @@ class Antibiogram:
         return PatientCover(self, background, site)
 
     def _risk_model(self, site: Site) -> RiskModel:
-        return RiskModel(self._published or Strains(self.rates.organisms, site), self.rates.factors)
+        return RiskModel(self._published or Strains(self.rates.organisms, site), self.rates)
 
 
 class PatientCover:
@@ -137,9 +137,10 @@ class PatientCover:
         keys = [syndrome_key(source, background.onset) for source in (background.source, "unknown")]
         if background.source == "unknown" and background.sampled:
             keys.insert(0, sampled_key(background.sampled, background.onset))
-        self._syndrome = next(syndromes[key] for key in keys if key in syndromes)
+        key = next(key for key in keys if key in syndromes)
+        self._syndrome = syndromes[key]
         self._isolates = [traits for traits, _ in background.grown]
-        self.mixtures = self._mixtures()  # one for each isolate, or else one in all
+        self.mixtures = self._mixtures(key)  # one for each isolate, or else one in all
         self._chances: dict[frozenset[str], float] = {}
         self._intervals: dict[frozenset[str], CoverChance] = {}
 
@@ -154,7 +155,7 @@ class PatientCover:
         """As `chance_of` each. Many regimens cost little more than one."""
         asked = list(map(frozenset, regimens))
         if new := tuple(one for one in asked if one not in self._chances):
-            chances = np.prod([one.chances(Regimens.of(new)) for one in self.mixtures], axis=0)
+            chances = reduce(np.multiply, (one.chances(Regimens.of(new)) for one in self.mixtures))
             self._chances.update(zip(new, chances.tolist(), strict=True))
         return [self._chances[one] for one in asked]
 
@@ -167,7 +168,7 @@ class PatientCover:
 
     def _with_intervals(self, regimens: Regimens) -> Iterable[CoverChance]:
         each = [one.chances(regimens) for one in self.mixtures]
-        chances, variances = np.prod(each, axis=0), np.zeros(len(regimens.members))
+        chances, variances = reduce(np.multiply, each), np.zeros(len(regimens.members))
         for index, (one, own) in enumerate(zip(self.mixtures, each, strict=True)):
             others = prod(each[:index] + each[index + 1 :])
             variances += others**2 * one.variances(regimens, own, self._syndrome.infections)
@@ -227,31 +228,31 @@ class PatientCover:
         pairs = zip(self.mixtures, self._without(cause).mixtures, strict=True)
         return max(float(np.abs(a.lead.by_strain - b.lead.by_strain).sum() / 2) for a, b in pairs)
 
-    def _mixtures(self) -> list[InfectionMixture]:
+    def _mixtures(self, key: str) -> list[InfectionMixture]:
         model, syndrome, background = self._model, self._syndrome, self._background
-        strains, earlier = model.strains, [one.traits for one in background.earlier]
-        odds, usual = model.odds(background), strains.spread(syndrome.pathogens)
-        returning = (model.returning(one, usual, background.source) for one in background.earlier)
+        strains, earlier = model.strains, tuple(one.traits for one in background.earlier)
+        odds, (usual, usual_companion) = model.odds(background), model.usual(key)
+        returning = (model.returning(one, key, background.source) for one in background.earlier)
         lead = np.array([usual, *returning]) * odds
-        companion = PathogenDistribution(strains, strains.spread(syndrome.companions) * odds)
+        companion = PathogenDistribution(strains, usual_companion * odds)
         if not self._isolates:
             unknown = PathogenDistribution(strains, lead, earlier)
             return [InfectionMixture(unknown, companion, syndrome.polymicrobial, syndrome.further)]
         lead /= lead.sum()
         lead[0] += syndrome.polymicrobial * companion.by_strain
+        lead += 1e-12 * strains.share
         mixtures = []
         for isolate in self._isolates:
-            fits, presence = strains.fitting(isolate.organism), self._presence(isolate)
-            weights = (lead + 1e-12 * strains.share) * strains.likelihood(isolate)
-            if not isolate.organism or not fits.any():
+            weights, presence = lead * strains.likelihood(isolate), self._presence(isolate)
+            if not isolate.organism or not strains.has_rates(isolate.organism):
                 by_rules = np.eye(1, len(strains))  # Any strain will do, as the rules overrule it.
-                own = PathogenDistribution(strains, by_rules, isolate=isolate, has_rates=False)
+                own = PathogenDistribution(strains, by_rules, isolate=isolate)
                 mixtures.append(InfectionMixture(own, presence=presence))
             elif isolate.organism.role is not Role.STAIN or isolate.results:
                 own = PathogenDistribution(strains, weights, earlier, isolate)
                 mixtures.append(InfectionMixture(own, presence=presence))
             else:  # One stain may hide a second organism that looks the same.
-                alike = (companion.weights + 1e-12) * fits
+                alike = (companion.weights + 1e-12) * strains.fitting(isolate.organism)
                 hidden = syndrome.polymicrobial * float(alike.sum())
                 polymicrobial = hidden / (hidden + 1 - syndrome.polymicrobial)
                 own = PathogenDistribution(strains, weights, earlier)

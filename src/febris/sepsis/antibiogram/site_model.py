@@ -283,7 +283,7 @@ class SiteModel:
             return_terms=np.zeros((len(earlier), len(RETURN_TERMS))),
         )
         priors = list(coefficients(self._patients, strains, self.published.factors))
-        self._regression = Regression(seen, priors, RiskModel(strains, self.published.factors))
+        self._regression = Regression(seen, priors, RiskModel(strains, self.published))
         for index, steps in enumerate(_ROUNDS):
             self._read_regression()
             usual = {key: self._usual(key) for key in set(syndromes)}

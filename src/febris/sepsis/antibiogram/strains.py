@@ -1,6 +1,5 @@
 """Every resistance pattern of every organism as one axis of arrays, and what shifts their odds."""
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, lru_cache
 from math import log
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 from febris.events.vocabulary.drugs import antibiotics
 from febris.sepsis.antibiogram.activity import Vector, expected_activity, result_flags, results_of
 from febris.sepsis.antibiogram.background import Background, Earlier
-from febris.sepsis.antibiogram.rates import Factor, OrganismRates
+from febris.sepsis.antibiogram.rates import Factor, OrganismRates, Rates
 from febris.sepsis.formulary.spectrum import verdict
 from febris.sepsis.microbiology.organisms import Organism, Role, organisms
 from febris.sepsis.microbiology.resistance import Traits
@@ -65,6 +64,9 @@ class Strains:
         """Shares of organisms as shares of strains."""
         weights = np.array([shares.get(key, 0.0) for key in self.keys])
         return np.asarray(weights[self.organism] * self.share / weights.sum())
+
+    def has_rates(self, organism: Organism | None) -> bool:
+        return bool(self.fitting(organism).any())
 
     def activities(self, drugs: Sequence[str]) -> Vector:
         """By [drug, strain]: the chance that it is active."""
@@ -166,13 +168,14 @@ def return_terms(earlier: Earlier, usual_share: float, source: str) -> tuple[flo
 class RiskModel:
     """How a patient's background shifts the odds of each strain."""
 
-    def __init__(self, strains: Strains, factors: Mapping[str, Factor]) -> None:
-        self.strains, self._factors = strains, factors
-        self._log_odds = cache(self._log_odds_of)
-        odds_ratios = factors[RETURN].odds_ratios if RETURN in factors else {"at all": 1e-6}
+    def __init__(self, strains: Strains, rates: Rates) -> None:
+        self.strains, self._syndromes, self._factors = strains, rates.syndromes, rates.factors
+        self.usual, self.returning = cache(self._usual), lru_cache(64)(self._returning)
+        self._log_odds, self._rows = cache(self._log_odds_of), cache(self._rows_of)
+        odds_ratios = next((row.odds_ratios for row in self._rows(RETURN)), {"at all": 1e-6})
         self.return_weights = np.log([odds_ratios.get(term, 1) for term in RETURN_TERMS])
 
-    def _rows(self, factor: str) -> list[Factor]:
+    def _rows_of(self, factor: str) -> list[Factor]:
         return [self._factors[name] for name in factor_rows(factor) if name in self._factors]
 
     def patients_behind(self, factor: str) -> int:
@@ -182,22 +185,22 @@ class RiskModel:
     def _log_odds_of(self, factor: str) -> tuple[Vector, bool]:
         """By strain, and whether they were learned here."""
         total = np.zeros(len(self.strains))
-        for favours, ratio in (
-            pair for row in self._rows(factor) for pair in row.odds_ratios.items()
-        ):
-            total += log(ratio) * self.strains.attribute(attribute_for(factor, favours))
+        for row in self._rows(factor):
+            for favours, ratio in row.odds_ratios.items():
+                total += log(ratio) * self.strains.attribute(attribute_for(factor, favours))
         return total, bool(self.patients_behind(factor))
 
     def odds(self, background: Background) -> Vector:
         """By strain. Learned factors were fitted together, so they add up as they are."""
         learned = np.zeros(len(self.strains))
-        published: dict[str, Vector] = defaultdict(lambda: np.zeros(len(self.strains)))
+        published: dict[str, Vector] = {}  # by kind
         for factor, strength, _ in background.factors:
             log_odds, is_learned = self._log_odds(factor)
             if is_learned:
                 learned += strength * log_odds
-            else:
-                published[factor.partition(":")[0]] += strength * log_odds
+            elif self._rows(factor):
+                kind = factor.partition(":")[0]
+                published[kind] = published.get(kind, 0) + strength * log_odds
         if published:
             terms = np.array(list(published.values()))
             raised = np.maximum(terms, 0)
@@ -206,8 +209,14 @@ class RiskModel:
             learned += (terms - raised).sum(axis=0)
         return np.asarray(np.exp(learned - learned.max()))
 
-    def returning(self, earlier: Earlier, usual: Vector, source: str) -> Vector:
-        """By strain: an earlier isolate's weight beside the `usual` shares."""
+    def _usual(self, syndrome: str) -> tuple[Vector, Vector]:
+        """By strain, in a patient with no history: the leading pathogen, and a companion."""
+        rates = self._syndromes[syndrome]
+        return self.strains.spread(rates.pathogens), self.strains.spread(rates.companions)
+
+    def _returning(self, earlier: Earlier, syndrome: str, source: str) -> Vector:
+        """By strain: an earlier isolate's weight beside the usual shares."""
+        usual, _ = self.usual(syndrome)
         was = usual * self.strains.likelihood(earlier.traits)
         share = float(usual @ self.strains.fitting(earlier.traits.organism))
         terms = return_terms(earlier, share, source)
