@@ -13,7 +13,7 @@ from febris.display.prose import quoted
 from febris.errors import InputError, explained
 from febris.events.checking.times import moment
 from febris.events.options import ReadOptions
-from febris.events.record import Record, RecordShard
+from febris.events.record import Record
 from febris.events.vocabulary.lookup import OTHER_MEASUREMENT
 from febris.sepsis import cohort as cohorts
 from febris.sepsis.advice.answer import Advice
@@ -22,7 +22,7 @@ from febris.sepsis.advice.decision import Decision, advise_batch, snapshot_of
 from febris.sepsis.antibiogram import Antibiogram
 from febris.sepsis.forecaster import Forecaster
 from febris.site import Site
-from febris.sources import Records, open_source, path_of
+from febris.sources import Records, path_of, read_shards
 
 _Result = TypeVar("_Result")
 SHARD_PATIENTS = 64  # as many as have their forecasts made at once
@@ -37,7 +37,7 @@ class Case(NamedTuple):
 
 @dataclass(frozen=True)
 class CaseShard:
-    records: RecordShard
+    records: Iterable[Record]
     stays: dict[str, dict[str, datetime]]  # by patient
 
     def __iter__(self) -> Iterator[Case]:
@@ -157,8 +157,8 @@ def case_shards(
     if brief.model and any(c.startswith(OTHER_MEASUREMENT) for c in brief.model.layout.variables):
         options = replace(options, all_measurements=True)
     _check(brief, options.site)
-    with open_source(source, options, quiet=quiet) as opened:
-        yield from (CaseShard(shard, {}) for shard in opened.shards(subject, size))
+    for records in read_shards(source, options, subject, size, quiet=quiet):
+        yield CaseShard(records, {})
 
 
 def _check(brief: Brief, site: Site) -> None:

@@ -114,7 +114,8 @@ def ward(
     brief = Brief.opened(model, antibiogram, drugs)
     log = AdviceLog(log) if isinstance(log, str | Path) else log
     time, options = moment(at, options or ReadOptions())
-    options = replace(options, tolerated_share=0.5)  # In a small unit one bed is a large share.
+    # In a small unit one bed is a large share, and a stray row must not hide every bed.
+    options = replace(options, tolerated_share=0.5, tolerated_strays=10)
     if brief.model and any(c.startswith(OTHER_MEASUREMENT) for c in brief.model.layout.variables):
         options = replace(options, all_measurements=True)
     # Those who left long ago are dropped before their values are checked, which takes most time.
