@@ -8,7 +8,7 @@ import simple_icd_10_cm as icd10
 from benchmarks.capped import under_cap
 from benchmarks.tables import table
 from febris.immune import Network
-from febris.immune.code_index import written
+from febris.immune.codes import written
 from febris.io.database import connect, literal
 
 CODES_PER_PATIENT = 20

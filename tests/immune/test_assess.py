@@ -128,9 +128,9 @@ def test_the_scid_alert_does_not_wait_for_the_score():
 
 def test_questions_are_unasked_and_their_risks_come_true():
     story = ["pneumonia", "organ_abscess", "suppurative_lymphadenitis"]
-    questions = assess(present=story).questions
-    assert questions[0].finding == "abnormal_oxidative_burst"
-    for name, _, if_present, if_absent in questions:
+    questions = assess(present=story).to_json()["questions"]
+    assert questions[0]["finding"] == "abnormal_oxidative_burst"
+    for name, _, if_present, if_absent in map(dict.values, questions):
         assert name not in story
         assert assess(present=[*story, name]).risk == pytest.approx(if_present)
         assert assess(present=story, absent=[name]).risk == pytest.approx(if_absent)

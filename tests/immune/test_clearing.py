@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from immune_records import NOW, findings, kinds, record
 
 from febris.immune import Network, assess
-from febris.immune.code_index import written
+from febris.immune.codes import written
 
 TABLES = Network.load().catalogue
 INFANT, SCHOOL_AGE = (0, "age", 0.4), (0, "age", 8)
@@ -103,7 +103,7 @@ def test_igg_on_replacement_is_not_the_childs_own():
     rows = [SCHOOL_AGE, (200, "igg", 400), (100, "igg", 900), (10, "tetanus_igg", 2)]
     assert findings(child(*rows)) == findings(child(*rows, (100, "IVIG"))) == []
     treated = child(*rows, (190, "IVIG"))
-    assert (findings(treated), treated.evidence.absent) == (["low_igg"], [])
+    assert (findings(treated), treated.to_json()["absent"]) == (["low_igg"], [])
     assert "igg 900 mg/dL (during" in treated.to_json()["undecided_results"][0]
     assert child(SCHOOL_AGE, (1500, "igg", 90), (100, "igg", 900), (10, "igg", 900)).flagged
 

@@ -10,7 +10,7 @@ from google.protobuf.json_format import Parse
 from phenopackets import Phenopacket
 
 from febris.immune import Network, assess, assess_file
-from febris.immune.phenopacket import phenopacket
+from febris.immune.child.phenopacket import phenopacket
 
 BOY = """subject_id,time,code,numeric_value,text_value
 boy,,sex,,male

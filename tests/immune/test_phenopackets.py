@@ -3,7 +3,7 @@ import json
 import pytest
 
 from febris import InputError
-from febris.immune.genes import Phenotype, Pointer, candidate_genes
+from febris.immune.genes import Phenotype, candidate_genes
 from febris.immune.patient import assess, assess_file
 
 
@@ -72,7 +72,7 @@ def test_genes_are_ranked_from_every_term_and_never_from_the_diagnosis(open_data
         alone = assess(codes=[one.terms[0] for one in terms[False]])
         ratios = alone.network.category_ratios(alone.counted)
         rows = (alone.network.findings[name] for name in alone.evidence.present)
-        pointers = [Pointer(row.label, row.genes) for row in rows]
+        pointers = {row.label: row.genes for row in rows}
         expected = candidate_genes(
             terms[False], terms[True], is_girl=is_girl, categories=ratios, pointers=pointers
         )

@@ -12,7 +12,7 @@ import simple_icd_10_cm as icd10
 
 from febris import InputError, immune
 from febris.immune import Network, assess
-from febris.immune.code_index import hpo_terms, lineage, terms_by_snomed, typed_code
+from febris.immune.codes import hpo_terms, lineage, terms_by_snomed, typed_code
 from febris.site import SHIPPED
 
 TABLES = Network.load().catalogue

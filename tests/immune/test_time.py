@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from immune_records import NOW, findings, kinds, record
 
 from febris.immune import Network, assess
-from febris.immune.code_index import typed_code, written
+from febris.immune.codes import typed_code, written
 from febris.immune.overlap import Fact
 
 NETWORK = Network.load()
@@ -81,7 +81,7 @@ def test_one_more_episode_never_lowers_the_risk(rows, further):
 @example({"pancytopenia", "neutropenia", "thrombocytopenia"})
 def test_the_findings_that_count_are_the_heaviest_that_do_not_overlap(names):
     def weight(chosen):
-        return sum(NETWORK.weight(Fact(name, True)) for name in chosen)
+        return sum(NETWORK.weights[Fact(name)] for name in chosen)
 
     choices = [
         chosen

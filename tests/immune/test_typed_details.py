@@ -2,8 +2,7 @@ import pytest
 
 from febris import InputError
 from febris.immune import Network, assess
-from febris.immune.problem_list import problem_list
-from febris.immune.typed_details import years_in
+from febris.immune.child.typed import problem_list, years_in
 
 NETWORK = Network.load()
 

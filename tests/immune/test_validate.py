@@ -7,11 +7,11 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.immune import discharges, nhanes, published_cases
 from febris import InputError, ReadOptions
 from febris.immune import Network, validate
-from febris.immune.label_file import read_labels
 from febris.immune.network import Profile
 from febris.immune.overlap import Fact
-from febris.immune.population.discrimination import KnownTruth
-from febris.immune.population.labelled import LabelledChild
+from febris.immune.population.accuracy import KnownTruth
+from febris.immune.population.cohort import LabelledChild
+from febris.immune.population.reviews import read_labels
 from febris.immune.validation import measure
 from febris.io.database import connect
 

@@ -88,9 +88,9 @@ def test_the_further_tests(results, category):
 def test_a_doubtful_count_is_never_normal_and_the_headline_says_to_check_it():
     rows = [(0, "age", 0.3), (30, "D72.810"), (0, "lymphocytes", 30_000_000)]
     answer = assess(record(*rows))
-    assert (answer.evidence.present, answer.evidence.absent) == (["lymphopenia"], [])
+    assert (answer.evidence.present, answer.to_json()["absent"]) == (["lymphopenia"], [])
     assert answer.headline.endswith("Check first: lymphocytes")
-    assert assess(record((30, "lymphocytes", 5), *rows[::2])).evidence.absent == []
+    assert assess(record((30, "lymphocytes", 5), *rows[::2])).to_json()["absent"] == []
     assert not assess(record(SCHOOL_AGE, (0, "creatinine", 30_000))).alerts
 
 

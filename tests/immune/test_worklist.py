@@ -11,7 +11,7 @@ from immune_records import read_screened, write_patients
 
 from febris import InputError
 from febris.immune import record_review, screen
-from febris.immune.label_file import undo_review
+from febris.immune.population.reviews import undo_review
 
 STORED = Path(__file__).parents[1] / "stored"
 DECEMBER = date(2029, 12, 2)

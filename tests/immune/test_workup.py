@@ -5,6 +5,7 @@ from immune_records import NOW, findings, kinds, record
 
 from febris.events.vocabulary.variables import variables
 from febris.immune import Network, assess
+from febris.immune.child.workup import Workup
 
 TABLES = Network.load().catalogue
 AGED_SIX = (0, "age", 6)
@@ -76,7 +77,7 @@ def test_leukocytosis_is_read_from_neutrophils_alone():
 
 def test_a_temperature_shows_fever_and_never_its_absence():
     answer = child(AGED_SIX, (9, "temperature", 38.4), (8, "temperature", 36.8))
-    assert (findings(answer), answer.evidence.absent) == (["fever"], [])
+    assert (findings(answer), answer.to_json()["absent"]) == (["fever"], [])
 
 
 def test_every_test_that_is_recommended_is_read_and_then_not_recommended():
@@ -115,7 +116,7 @@ def test_every_test_that_is_recommended_is_read_and_then_not_recommended():
 def test_results_in_numbers_or_words(results, expected):
     answer = assess(age=6, results=results)
     assert findings(answer) == expected
-    assert expected or answer.evidence.absent
+    assert expected or answer.to_json()["absent"]
 
 
 def test_a_word_that_could_mean_either_is_not_judged_and_is_named():
@@ -125,12 +126,12 @@ def test_a_word_that_could_mean_either_is_not_judged_and_is_named():
 
 def test_an_old_count_is_asked_for_again_and_an_old_burst_is_not():
     answer = child(AGED_SIX, (1500, "neutrophils", 3), (1500, "oxidative_burst", 98))
-    assert answer.workup.due(["neutrophils", "oxidative_burst"]) == ["Neutrophils"]
+    assert Workup(answer.evidence).due(["neutrophils", "oxidative_burst"]) == ["Neutrophils"]
 
 
 def test_no_question_asks_for_what_a_test_has_answered():
     answer = child(*LUNGS, (9, "igg", 900), (9, "cd3", 2), (9, "cd19", 0.5))
-    asked = " ".join(question.finding for question in answer.questions)
+    asked = " ".join(question["finding"] for question in answer.to_json()["questions"])
     assert asked and not any(word in asked for word in ("low_igg ", "globulin", "t_cell_share"))
 
 

@@ -8,7 +8,7 @@ from source_tables import write_tables
 
 from febris import read_records
 from febris.immune import Network, assess
-from febris.immune.problem_list import problem_list
+from febris.immune.child.typed import problem_list
 from febris.sepsis.formulary.spectrum import resistance_markers
 from febris.sepsis.microbiology.cultures import microbiology_rows, samples_of
 from febris.site import SHIPPED

@@ -82,7 +82,7 @@ def _sepsis(folder: Path) -> None:
 
 
 def _immune(folder: Path) -> None:
-    from febris.cli.immune_output import show_assessment
+    from febris.cli.immune_text import show_assessment
     from febris.immune import assess
     from febris.immune.screening import screen
     from febris.immune.simulation import write_hospital

@@ -1,11 +1,11 @@
-from .assessment import Assessment as Assessment
-from .example_children import EXAMPLES as EXAMPLES
+from .child.assessment import Assessment as Assessment
+from .child.phenopacket import write_phenopacket as write_phenopacket
 from .fitting import fit as fit
-from .genie import export as export
-from .label_file import record_review as record_review
 from .network import Network as Network
+from .network import export as export
+from .patient import EXAMPLES as EXAMPLES
 from .patient import assess as assess
 from .patient import assess_file as assess_file
-from .phenopacket import write_phenopacket as write_phenopacket
+from .population.reviews import record_review as record_review
 from .screening import screen as screen
 from .validation import validate as validate

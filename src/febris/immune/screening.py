@@ -1,17 +1,18 @@
 """Scoring every patient of a source, with the answers and alerts that `assess` would give."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from febris.display.console import warn
 from febris.events.checking.times import moment
 from febris.events.options import ReadOptions
-from febris.immune import alerts
-from febris.immune.label_file import read_reviews
+from febris.immune.child.alerts import SCID
 from febris.immune.network import Network
-from febris.immune.population.coded_population import CodedPopulation, open_population
+from febris.immune.population.profiles import CodedPopulation, open_population
+from febris.immune.population.reviews import read_reviews
 from febris.immune.population.worklist import Worklist
 from febris.io.database import literal
 from febris.io.outputs import FileFormat, has_columns
@@ -24,18 +25,18 @@ LIST_FILE = FileFormat(
 
 @dataclass
 class Screening:
-    patients: int = 0
-    flagged: int = 0
-    on_list: int = 0  # flagged or urgent, and neither settled nor out of reach; or overdue
-    urgent: int = 0
-    possible_scid: int = 0  # of the urgent
-    changes: Counter[str] = field(default_factory=Counter)  # by the column `change`
-    dropped: Counter[str] = field(default_factory=Counter)  # why children left the previous list
-    waiting: Counter[str] = field(default_factory=Counter)  # listed as overdue, or for hand-over
-    standings: Counter[str] = field(default_factory=Counter)  # why the flagged are off the list
-    unreadable_codes: int = 0  # rows
-    unknown_concepts: int = 0  # distinct SNOMED CT ids that match no row
-    simulated: bool = False
+    patients: int
+    flagged: int
+    on_list: int  # flagged or urgent, and neither settled nor out of reach; or overdue
+    urgent: int
+    possible_scid: int  # of the urgent
+    changes: Counter[str]  # by the column `change`
+    dropped: Counter[str]  # why children left the previous list
+    waiting: Counter[str]  # listed as overdue, or for hand-over
+    standings: Counter[str]  # why the flagged are off the list
+    unreadable_codes: int  # rows
+    unknown_concepts: int  # distinct SNOMED CT ids that match no row
+    simulated: bool
 
 
 def screen(
@@ -60,7 +61,7 @@ def screen(
         LIST_FILE.replacing(out, path_of(source), previous, reviews) as draft,
         open_population(source, options, network, spark, out) as population,
     ):
-        connection, marks = population.engine.connection, None
+        connection, marks = population.connection, None
         if reviews:
             marks = read_reviews(connection, Path(reviews), network.shares, options, time)
         worklist = Worklist(population, time, Path(previous) if previous else None)
@@ -83,28 +84,25 @@ def screen(
 
 def summary(population: CodedPopulation, scan: str) -> Screening:
     """Of a finished list."""
-    connection, reading = population.engine.connection, population.reading
-    change = "change" if "change" in connection.sql(f"FROM {scan}").columns else "NULL"
-    groups = connection.sql(
-        f"""SELECT flagged::BOOLEAN, on_list::BOOLEAN, urgent::BOOLEAN, standing,
-            contains(alerts, '{alerts.SCID}'), {change}, count(*)
-        FROM {scan} GROUP BY ALL"""
-    ).fetchall()
-    result = Screening(unreadable_codes=reading.unrecognised.total(), simulated=reading.simulated)
-    for flagged, on_list, urgent, standing, has_scid_alert, change, patients in groups:
-        result.patients += patients if standing != "not_in_records" else 0
-        result.flagged += patients if flagged else 0
-        result.on_list += patients if on_list else 0
-        result.urgent += patients if urgent else 0
-        result.possible_scid += patients if urgent and has_scid_alert else 0
-        if change:
-            result.changes[change] += patients
-        if change == "dropped":
-            result.dropped[standing or "lower_risk"] += patients
-        if standing in ("overdue", "hand_over"):
-            result.waiting[standing] += patients
-        if flagged and not on_list:
-            result.standings[standing] += patients
+    connection, reading = population.connection, population.reading
+    change = "change" if "change" in connection.sql(f"FROM {scan}").columns else "NULL::VARCHAR"
+    totals = connection.sql(
+        f"""SELECT count(*) FILTER (standing IS DISTINCT FROM 'not_in_records') AS patients,
+            count(*) FILTER (flagged::BOOLEAN) AS flagged,
+            count(*) FILTER (on_list::BOOLEAN) AS on_list,
+            count(*) FILTER (urgent::BOOLEAN) AS urgent,
+            count(*) FILTER (urgent::BOOLEAN AND contains(alerts, '{SCID}')) AS possible_scid,
+            histogram({change}) AS changes,
+            histogram(coalesce(standing, 'lower_risk')) FILTER ({change} = 'dropped') AS dropped,
+            histogram(standing) FILTER (standing IN ('overdue', 'hand_over')) AS waiting,
+            histogram(standing) FILTER (flagged::BOOLEAN AND NOT on_list::BOOLEAN) AS standings
+        FROM {scan}"""
+    )
+    cells: list[Any] = [n if isinstance(n, int) else Counter(n) for n in totals.fetchall()[0]]
     concepts = [code for code in reading.codes if code.startswith("SNOMED:")]
-    result.unknown_concepts = sum(not any(population.tables.meaning(code)) for code in concepts)
-    return result
+    return Screening(
+        **dict(zip(totals.columns, cells, strict=True)),
+        unreadable_codes=reading.unrecognised.total(),
+        unknown_concepts=sum(not any(population.tables.meaning(code)) for code in concepts),
+        simulated=reading.simulated,
+    )

@@ -10,9 +10,9 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 from scipy.special import logsumexp
 
-from febris.immune.catalogue_rows import Finding
-from febris.immune.code_index import written
+from febris.immune.codes import written
 from febris.immune.network import Network
+from febris.immune.rows import Finding
 from febris.io.outputs import FileFormat
 
 _TODAY = np.datetime64("2030-01-01")

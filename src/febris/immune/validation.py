@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -10,19 +9,13 @@ import numpy as np
 
 from febris.errors import InputError
 from febris.events.options import ReadOptions
-from febris.immune.network import DECIMALS, RULES, Network
-from febris.immune.population.calibration_fit import FOLDS, Aim, fitted_network, folds_of
-from febris.immune.population.coded_population import open_population
-from febris.immune.population.discrimination import KnownTruth
-from febris.immune.population.labelled import (
-    WINDOWS,
-    LabelledChild,
-    labelled_cohort,
-    matched_cohort,
-)
+from febris.immune.network import DECIMALS, RULES, Network, check_shares
+from febris.immune.population.accuracy import KnownTruth
+from febris.immune.population.cohort import WINDOWS, Cohort, LabelledChild
+from febris.immune.population.learning import fitted_network
+from febris.immune.population.profiles import open_population
 from febris.immune.population.programme import programme
 from febris.immune.population.validation_page import validation_page
-from febris.immune.population.worklist import id_table
 from febris.io.database import rolled_back, spooled
 from febris.io.outputs import FolderFormat
 from febris.sources import Records, path_of
@@ -51,34 +44,29 @@ def validate(
     The screen is replayed for the last `months`. `by` names columns of the source, of `labels` or
     of `groups`, for whose values the programme's figures are given too.
     """
-    out, network = Path(out), network or Network.load()
+    out, network, options = Path(out), network or Network.load(), options or ReadOptions()
     prevalence = network.prior if prevalence is None else prevalence
-    if not 0 < prevalence < 1:
-        raise InputError(f"The prevalence must lie between 0 and 1, as 0.01 for 1%: {prevalence}.")
+    check_shares(prevalence=prevalence)
     if not 0 <= months <= _MOST_MONTHS:
         raise InputError(f"Replay 0 to {_MOST_MONTHS} months, not {months}.")
     if groups and not Path(groups).exists():
         raise InputError(f"{groups}: there is no such file.")
     FOLDER.check_replaceable(out, path_of(source), labels, groups)
     with open_population(source, options, network, None, out) as population:
-        with rolled_back(population.engine.connection) as connection:
-            if labels:
-                members, steps = labelled_cohort(population, Path(labels), options or ReadOptions())
-                subjects = (member.subject_id for member in members if not member.is_case)
-                query = f"FROM {id_table(connection, subjects)}"
-            else:
-                members, steps = matched_cohort(population, window)
-                query = "SELECT subject_id FROM immune_candidates WHERE standing = 'control'"
+        with rolled_back(population.connection) as connection:
+            cohort = Cohort(population, labels, options)
+            members, steps = cohort.labelled() if labels else cohort.matched(window)
+            everyone = "immune_matched" if labels else "immune_candidates"
+            query = f"SELECT subject_id FROM {everyone} WHERE standing IN ('control', 'dismissed')"
             controls = spooled(connection, query)
         tables: list[Records] = [table for table in (groups, labels) if table]
         tables += [source] if population.reading.format == "events" else []
         columns = [by] if isinstance(by, str) else by
-        figures = programme(population, members, controls, months=months, by=columns, tables=tables)
+        figures = programme(population, members, controls, months, columns, tables)
     metrics = {"origin": network.origin, "simulated": population.reading.simulated, "steps": steps}
     metrics |= measure(network, members, prevalence) | {"programme": figures}
     with FOLDER.replacing(out) as draft:
-        page = validation_page(metrics, network)
-        (draft / "report.html").write_text(page, encoding="utf-8")
+        (draft / "report.html").write_text(validation_page(metrics, network), encoding="utf-8")
         FOLDER.write_manifest(draft, metrics)
     return metrics
 
@@ -87,9 +75,13 @@ def measure(
     network: Network, members: Sequence[LabelledChild], prevalence: float
 ) -> dict[str, Any]:
     truth = KnownTruth(members, prevalence)
-    refits = _refits(network, truth)
+    # A refit starts from the shipped values, since the network under test may have seen everyone.
+    base = Network.load(site=network.site, prior=network.prior, plain=network.plain)
+    base = replace(base, threshold=network.threshold, undated_threshold=network.undated_threshold)
+    refits = truth.held_out(lambda others: fitted_network(base, others)[0])
     fixed = [name for name, _ in truth.categories.most_common(2)]
-    signs = [_signs(network, member) for member in members]
+    each = [set(sign.findings) for sign in network.catalogue.signs]
+    signs = [sum(not sign.isdisjoint(member.present) for sign in each) for member in members]
     return {
         "prevalence": prevalence,
         "clusters": int(truth.clusters.max()) + 1,
@@ -99,20 +91,6 @@ def measure(
         "warning_signs": truth.discrimination(signs, _SIGNS_TO_FLAG - 0.5),
         "fixed_answer": {"answer": fixed, "top_two": truth.top_two([fixed] * len(members))},
     }
-
-
-def _refits(network: Network, truth: KnownTruth) -> list[Network]:
-    """For each patient, a network fitted without their cluster; none if there are too few.
-
-    Each starts from the shipped values, since the network under test may have seen everyone.
-    """
-    base = Network.load(site=network.site, prior=network.prior, plain=network.plain)
-    base = replace(base, threshold=network.threshold, undated_threshold=network.undated_threshold)
-    if (folds := folds_of(truth)) is None:
-        return []
-    others = (list(compress(truth.members, folds != fold)) for fold in range(FOLDS))
-    fits = [fitted_network(base, members, True, Aim())[0] for members in others]
-    return [fits[fold] for fold in folds]
 
 
 def _measured(networks: Sequence[Network], truth: KnownTruth) -> dict[str, Any]:
@@ -131,8 +109,3 @@ def _measured(networks: Sequence[Network], truth: KnownTruth) -> dict[str, Any]:
         "calibration": truth.calibration(risks),
         "top_two": top_two,
     }
-
-
-def _signs(network: Network, member: LabelledChild) -> int:
-    present = set(member.present)
-    return sum(not present.isdisjoint(sign.findings) for sign in network.catalogue.signs)

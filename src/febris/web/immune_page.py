@@ -1,6 +1,7 @@
 """The immunodeficiency page: one child, the network, a referral summary and a population."""
 
 from datetime import date
+from itertools import groupby
 from math import log
 from typing import Annotated, Any, Literal
 
@@ -13,14 +14,14 @@ from febris.display.prose import percent, times
 from febris.errors import InputError
 from febris.events.record import Record
 from febris.events.vocabulary.variables import variables
-from febris.immune import EXAMPLES, Assessment, assess
-from febris.immune.alerts import URGENT
-from febris.immune.lab_results import TYPED
-from febris.immune.label_file import DISMISSED, Shown
-from febris.immune.phenopacket import phenopacket
-from febris.immune.problem_list import problem_list
+from febris.immune import EXAMPLES, Assessment, Network, assess
+from febris.immune.child.file import TYPED
+from febris.immune.child.phenopacket import phenopacket
+from febris.immune.child.typed import problem_list
+from febris.immune.network import finding_json
+from febris.immune.population.reviews import DISMISSED, Shown
+from febris.immune.rows import GROUPS
 from febris.web import records
-from febris.web.graph import network_graph
 from febris.web.population import PAGE_ROWS, Subset
 from febris.web.schemas import Findings, Question
 from febris.web.tools import Loaded, Tools
@@ -29,6 +30,7 @@ router = APIRouter(prefix="/immune", include_in_schema=False)
 
 _BLOOD_COUNT = ("wbc", "neutrophils", "lymphocytes", "eosinophils", "hemoglobin", "platelets")
 _LOWEST_SHOWN = 0.001
+_ROW_HEIGHT, _GROUP_GAP = 19, 12  # in the drawing of the network
 
 
 class Child(Findings):
@@ -63,39 +65,32 @@ class Undo(Question):
 
 @router.get("", response_class=HTMLResponse)
 def page(tools: Loaded) -> str:
-    network, known = tools.network.to_json(), variables(tools.site)
-    categories = tools.network.catalogue.categories
-    first_line = [code for category in categories.values() for code in category.first_tests]
-    unplaced, sections = {code: known[code] for code in network["tests"]}, {}
+    tables, known = tools.network.catalogue, variables(tools.site)
+    first_line = [code for category in tables.categories.values() for code in category.first_tests]
+    unplaced, sections = {code: known[code] for code in tables.tests}, {}
     for title, codes in [
         ("Blood count results", _BLOOD_COUNT),
         ("Immunology results", ["igg", "iga", "igm", "ige", *first_line]),
         ("Further results", sorted(unplaced, key=lambda code: known[code].label.casefold())),
     ]:
         sections[title] = [unplaced.pop(code) for code in codes if code in unplaced]
-    return render(
-        "web_immune.html",
-        network=network,
-        examples=EXAMPLES,
-        categories=categories,
-        sections=sections,
-    )
+    shown = {"network": tools.network.to_json(), "categories": tables.categories}
+    return render("web_immune.html", examples=EXAMPLES, sections=sections, **shown)
 
 
 @router.post("/view", response_class=HTMLResponse)
 def view(child: Child, tools: Loaded) -> str:
     assessment, record, unread = _assessed(child, tools)
     answer = assessment.to_json(with_genes=child.view != "network")
+    results = assessment.evidence.child.results
     return render(
         f"web_immune_{child.view}.html",
         answer=answer,
         is_age_typed=child.age is not None,
         unread=unread,
-        graph=network_graph(tools.network, answer) if child.view == "network" else None,
+        graph=_graph(tools.network, answer) if child.view == "network" else None,
         simulated=child.simulated or (record is not None and "simulated" in record.codes),
-        results=[
-            r for r in assessment.evidence.child.results if r.time == TYPED and r.value is not None
-        ],
+        results=[one for one in results if one.time == TYPED and one.value is not None],
         today=date.today(),
         percent=percent,
         times=times,
@@ -130,7 +125,7 @@ def population(question: Search, tools: Loaded) -> str:
         "web_immune_population.html",
         shown=shown,
         screening=shown.summary,
-        urgent_kinds=URGENT,
+        urgent_kinds=tools.network.catalogue.urgent_alerts,
         is_example=tools.population_source is None,
         network=tools.network,
         keeps_reviews=tools.population.reviews is not None,
@@ -151,7 +146,7 @@ def open_child(question: Subject, tools: Loaded) -> dict[str, str]:
 def review(question: ReviewMark, tools: Loaded) -> dict[str, str]:
     if question.category and question.category not in tools.network.shares:
         raise InputError("There is no such category.")
-    is_urgent = not Shown.read(question.shown).names.isdisjoint(URGENT)
+    is_urgent = Shown.read(question.shown).names & {*tools.network.catalogue.urgent_alerts}
     if is_urgent and question.status == DISMISSED and not question.note.strip():
         raise InputError("This child has an urgent alert. Say in the note why it does not apply.")
     row = tools.population.review(**question.model_dump())
@@ -160,10 +155,31 @@ def review(question: ReviewMark, tools: Loaded) -> dict[str, str]:
 
 @router.post("/undo")
 def undo(question: Undo, tools: Loaded) -> dict[str, str]:
-    tools.population.undo(
-        records.unlocked(question.row).removeprefix(b"review:").decode(errors="replace")
-    )
+    row = records.unlocked(question.row).removeprefix(b"review:")
+    tools.population.undo(row.decode(errors="replace"))
     return {}
+
+
+def _graph(network: Network, answer: dict[str, Any]) -> dict[str, Any]:
+    """The places of the categories, the core findings, and any other known of this child."""
+    # A finding that another stands for, or that is set aside, is drawn as not counting.
+    lists = dict.fromkeys(["explained", "overruled", "overlapping"], "uncounted")
+    lists |= {"absent": "absent", "findings": "present"}
+    states = {fact["finding"]: state for name, state in lists.items() for fact in answer[name]}
+    ratios = {f["finding"]: f["likelihood_ratio"] for f in (*answer["absent"], *answer["findings"])}
+    shown = (finding for finding in network.search() if finding.core or finding.name in states)
+    groups, nodes, y = [], [], 0
+    for group, findings in groupby(shown, key=lambda finding: finding.group):
+        groups.append((y := y + _GROUP_GAP, GROUPS[group]))
+        for finding in findings:
+            y += _ROW_HEIGHT
+            state, ratio = states.get(finding.name, ""), finding.likelihood_ratio()
+            place = {"y": y, "state": state, "ratio": ratios.get(finding.name, ratio)}
+            nodes.append(finding_json(finding) | place)
+        y += _ROW_HEIGHT
+    step = y / len(network.shares)
+    categories = {name: round(step * (n + 0.5)) for n, name in enumerate(network.shares)}
+    return {"height": y, "groups": groups, "findings": nodes, "categories": categories}
 
 
 def _along_scale(risk: float) -> float:

@@ -4,10 +4,9 @@ import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import duckdb
 import pyarrow as pa
@@ -16,20 +15,18 @@ import pyarrow.parquet as pq
 
 from febris.errors import InputError
 from febris.events.options import ReadOptions
-from febris.events.record import Record, records
+from febris.events.record import Record
 from febris.immune import Network, assess, record_review
-from febris.immune.child_record import refuse_without_diagnoses
-from febris.immune.label_file import STATUSES, Label, Shown, read_reviews, undo_review
-from febris.immune.patient import for_immune
-from febris.immune.population.coded_population import CodedPopulation
+from febris.immune.child.record import open_children
 from febris.immune.population.engines import Engine
+from febris.immune.population.profiles import CodedPopulation
+from febris.immune.population.reviews import STATUSES, Label, Shown, read_reviews, undo_review
 from febris.immune.population.worklist import Worklist
 from febris.immune.screening import Screening, summary
 from febris.immune.simulation import write_hospital
-from febris.io.database import define, one_of, rolled_back, spooled
+from febris.io.database import define, rolled_back, spooled
 from febris.io.scratch import scratch_folder
 from febris.io.stamps import file_stamp
-from febris.sources import open_source
 from febris.web.records import in_page_words
 
 PAGE_ROWS = 25
@@ -46,36 +43,14 @@ _SUBSETS = {
 }
 
 
-class _Screen:
-    """One reading of the source. It keeps a copy, so what is opened is what was screened."""
-
-    def __init__(
-        self, path: Path, network: Network, options: ReadOptions, previous: Path | None
-    ) -> None:
-        self.time, self.genes = datetime.now(), dict[str, list[str]]()
-        with ExitStack() as stack:
-            source = stack.enter_context(
-                open_source(path, for_immune(options), quiet=bool(previous))
-            )
-            refuse_without_diagnoses(path, source.reading, network.catalogue, is_screen=True)
-            connection = source.connection
-            copy = spooled(connection, "FROM events")
-            connection.execute(f"CREATE OR REPLACE TEMP VIEW events AS FROM {copy}")
-            population = CodedPopulation(Engine(connection), source.reading, network)
-            self.source, self.worklist = source, Worklist(population, None, previous)
-            self.worklist.answers = spooled(connection, f"FROM {self.worklist.answers}")
-            weakref.finalize(self, stack.pop_all().close)
-
-
-@dataclass(frozen=True)
-class ShownList:
+class ShownList(NamedTuple):
     table: pa.Table
     summary: Screening
     reviews: dict[str, Label]
     screened_at: datetime
     records_end: datetime | None
     warnings: list[str]
-    problems: list[str] = field(default_factory=list)  # why it is not up to date
+    problems: tuple[str, ...] = ()  # why it is not up to date
 
 
 class Population:
@@ -99,7 +74,7 @@ class Population:
         self.reviews, self._lock = reviews, threading.RLock()
         self._stamps = file_stamp(source), file_stamp(reviews)
         self._problems: dict[str, str] = {}
-        self._screen = _Screen(source, network, options, None)
+        self._screen(None)
         self._shown = self._listed()
 
     def page(
@@ -108,31 +83,25 @@ class Population:
         """The list, some of the patients whose id holds the text, and their number."""
         with self._lock:
             self._follow_files()
-            shown = replace(self._shown, problems=list(self._problems.values()))
+            shown = self._shown._replace(problems=tuple(self._problems.values()))
             named = pc.match_substring(pc.field("subject_id"), search, ignore_case=True)
             table = shown.table.filter(named & _SUBSETS[only])
-            rows, genes = table.slice(start, PAGE_ROWS).to_pylist(), self._screen.genes
-            for record in self._records(
-                [
-                    row["subject_id"]
-                    for row in rows
-                    if row["evidence"] and row["subject_id"] not in genes
-                ]
-            ):
+            rows, genes = table.slice(start, PAGE_ROWS).to_pylist(), self._genes
+            unranked = {row["subject_id"] for row in rows if row["evidence"]} - genes.keys()
+            for record in self._worklist.population.records(unranked):
                 best = assess(record, network=self._network).genes[:_GENES_SHOWN]
                 genes[record.subject_id] = [candidate.gene for candidate in best]
         for row in rows:
-            row["genes"], row["mark"] = (
-                genes.get(row["subject_id"]),
-                shown.reviews.get(row["subject_id"]),
+            subject, cell = row["subject_id"], row["evidence"]
+            seen = (
+                Shown.read(cell) if cell else Shown(row["last_seen"], row["risk"] or 0, frozenset())
             )
-            unflagged = Shown(row["last_seen"], row["risk"] or 0, frozenset())
-            row["shown"] = Shown.read(row["evidence"]) if row["evidence"] else unflagged
+            row |= {"genes": genes.get(subject), "mark": shown.reviews.get(subject), "shown": seen}
         return shown, rows, len(table)
 
     def record(self, subject: str) -> Record:
         with self._lock:
-            if found := self._records([subject]):
+            if found := list(self._worklist.population.records([subject])):
                 return found[0]
         raise InputError("The records hold no rows for that patient.")
 
@@ -154,21 +123,30 @@ class Population:
         try:
             yield self.reviews
         except OSError as error:
-            raise InputError(
-                f"Nothing was saved: {error.strerror or 'the file is in use'}."
-            ) from error
+            cause = error.strerror or "the file is in use"
+            raise InputError(f"Nothing was saved: {cause}.") from error
+
+    def _screen(self, previous: Path | None) -> None:
+        """Read the source into a copy, so that what is opened is what was screened."""
+        started = datetime.now()
+        with ExitStack() as stack:
+            source = stack.enter_context(open_children(self._source, self._options, bool(previous)))
+            connection = source.connection
+            copy = spooled(connection, "FROM events")
+            connection.execute(f"CREATE OR REPLACE TEMP VIEW events AS FROM {copy}")
+            population = CodedPopulation(source, self._network, Engine(connection))
+            worklist = Worklist(population, None, previous)
+            worklist.answers = spooled(connection, f"FROM {worklist.answers}")
+            weakref.finalize(worklist, stack.pop_all().close)
+        self._worklist, self._screened_at, self._genes = worklist, started, dict[str, list[str]]()
 
     def _follow_files(self) -> None:
         # Stamped before they are read, so that a change during the reading is not missed.
-        before, self._stamps = (
-            self._stamps,
-            (file_stamp(self._source), file_stamp(self.reviews)),
-        )
+        before = self._stamps
+        self._stamps = file_stamp(self._source), file_stamp(self.reviews)
         if self._stamps[0] != before[0]:
             with self._noting_failure("The source", self._source):
-                self._screen = _Screen(
-                    self._source, self._network, self._options, self._as_previous()
-                )
+                self._screen(self._as_previous())
         if self._stamps != before:
             with self._noting_failure("The review file", self.reviews):
                 try:
@@ -196,27 +174,12 @@ class Population:
         return path
 
     def _listed(self, reviews: dict[str, Label] | None = None) -> ShownList:
-        worklist, path = self._screen.worklist, self.reviews
+        worklist, path = self._worklist, self.reviews
+        end = datetime(1970, 1, 1) + timedelta(seconds=worklist.today) if worklist.today else None
         with rolled_back(worklist.connection) as connection:
             if reviews is None and path and path.exists() and path.stat().st_size:
-                reviews = read_reviews(connection, path, self._network.shares, self._options, None)
+                reviews = read_reviews(connection, path, self._network.shares, self._options)
             listed = define(connection, worklist.query(reviews or {}), "TABLE")
-            return ShownList(
-                connection.table(listed).to_arrow_table(),
-                summary(worklist.population, listed),
-                reviews or {},
-                self._screen.time,
-                datetime(1970, 1, 1) + timedelta(seconds=worklist.today)
-                if worklist.today
-                else None,
-                worklist.warnings,
-            )
-
-    def _records(self, subjects: list[str]) -> list[Record]:
-        if not subjects:
-            return []
-        source = self._screen.source
-        found = records(
-            source.connection, f"(FROM events WHERE {one_of('subject_id', subjects)})", source.site
-        )
-        return [replace(record, timezone=source.timezone) for record in found]
+            table = connection.table(listed).to_arrow_table()
+            totals = summary(worklist.population, listed)
+        return ShownList(table, totals, reviews or {}, self._screened_at, end, worklist.warnings)

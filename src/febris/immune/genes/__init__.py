@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from math import exp, log
 from typing import Any, NamedTuple
 
@@ -11,7 +10,8 @@ import numpy as np
 from febris.immune.genes.annotations import Annotations
 from febris.immune.genes.ranking import GeneScorer, TermEvidence, shipped_scorer
 
-MOST_GENES = 20
+__all__ = ["CandidateGene", "GeneScorer", "Phenotype", "candidate_genes"]
+
 _MOST_DISEASES = 3
 _POINTER_RATIO = 30.0  # an estimate
 _WORTH_TELLING = 0.05  # in log odds
@@ -24,23 +24,15 @@ class Phenotype(NamedTuple):
     label: str | None = None  # by default the HPO's own
 
 
-class Pointer(NamedTuple):
-    """A finding, such as a sentinel organism, that is known to point to a few genes."""
-
-    label: str
-    genes: Sequence[str]
-
-
 class GeneClue(NamedTuple):
     label: str
-    term: str | None  # none for a `Pointer`
+    term: str | None  # none for a finding that points to its own genes
     is_present: bool
     likelihood_ratio: float
     is_reported: bool  # in this gene's own diseases, and not only in those of similar genes
 
 
-@dataclass(frozen=True)
-class CandidateGene:
+class CandidateGene(NamedTuple):
     gene: str
     diseases: tuple[str, ...]  # the best fit first
     score: float  # log odds against the average IUIS gene. It ranks, and is not calibrated.
@@ -63,53 +55,43 @@ def candidate_genes(
     *,
     is_girl: bool = False,
     categories: Mapping[str, float] | None = None,
-    pointers: Sequence[Pointer] = (),
-    most: int = MOST_GENES,
+    pointers: Mapping[str, Sequence[str]] | None = None,
+    most: int = 20,
     scorer: GeneScorer | None = None,
 ) -> list[CandidateGene]:
-    """The best first, and none without a finding. `categories` are `Network.category_ratios`."""
-    if not (present or pointers):
-        return []
-    scorer = scorer or shipped_scorer()
-    annotations = scorer.annotations
-    shown, ruled_out = _labels(present, scorer), _labels(absent, scorer)
-    evidence = scorer.evidence(shown, ruled_out)
+    """The best first, and none without a finding. `categories` are `Network.category_ratios`.
+
+    `pointers` holds, by label, each finding that is known to point to a few genes.
+    """
+    scorer, pointers = scorer or shipped_scorer(), pointers or {}
+    labels = {True: _labels(present, scorer), False: _labels(absent, scorer)}
+    evidence = scorer.evidence(labels[True], labels[False])
     if not (pointers or any(one.is_present for one in evidence)):
         return []
     scores = scorer.prior(is_girl) + np.sum([one.log_ratios for one in evidence], axis=0)
-    symbols = [gene.symbol for gene in annotations.genes]
-    for pointer in pointers:
-        scores += log(_POINTER_RATIO) * np.isin(symbols, pointer.genes)
+    symbols = [gene.symbol for gene in scorer.annotations.genes]
+    for genes in pointers.values():
+        scores += log(_POINTER_RATIO) * np.isin(symbols, genes)
     if categories:
         scores += scorer.leaning(categories)
-    candidates = []
-    for gene in np.argsort(-scores, kind="stable")[:most].tolist():
-        telling = [one for one in evidence if abs(one.log_ratios[gene]) >= _WORTH_TELLING]
-        clues = [
-            GeneClue(pointer.label, None, True, _POINTER_RATIO, True)
-            for pointer in pointers
-            if symbols[gene] in pointer.genes
-        ]
-        clues += [
-            GeneClue(
-                (shown if one.is_present else ruled_out)[one.term],
-                f"HP:{one.term}",
-                one.is_present,
-                round(exp(one.log_ratios[gene]), 2),
-                bool(one.reported[gene]),
-            )
-            for one in sorted(telling, key=lambda one: -abs(one.log_ratios[gene]))
-        ]
-        candidates.append(
-            CandidateGene(
-                symbols[gene],
-                _diseases(annotations, gene, evidence),
-                float(scores[gene]),
-                tuple(clue for clue in clues if clue.likelihood_ratio > 1),
-                tuple(clue for clue in clues if clue.likelihood_ratio < 1),
-            )
+
+    def candidate(gene: int) -> CandidateGene:
+        pointing = [label for label, genes in pointers.items() if symbols[gene] in genes]
+        clues = [GeneClue(label, None, True, _POINTER_RATIO, True) for label in pointing]
+        strongest_first = sorted(evidence, key=lambda one: -abs(one.log_ratios[gene]))
+        for term, is_present, log_ratios, reported in strongest_first:
+            if abs(log_ratios[gene]) >= _WORTH_TELLING:
+                label, ratio = labels[is_present][term], round(exp(log_ratios[gene]), 2)
+                clues.append(GeneClue(label, f"HP:{term}", is_present, ratio, bool(reported[gene])))
+        return CandidateGene(
+            symbols[gene],
+            _diseases(scorer.annotations, gene, evidence),
+            float(scores[gene]),
+            tuple(clue for clue in clues if clue.likelihood_ratio > 1),
+            tuple(clue for clue in clues if clue.likelihood_ratio < 1),
         )
-    return candidates
+
+    return list(map(candidate, np.argsort(-scores, kind="stable")[:most].tolist()))
 
 
 def _labels(phenotypes: Iterable[Phenotype], scorer: GeneScorer) -> dict[str, str]:

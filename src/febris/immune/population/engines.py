@@ -1,6 +1,6 @@
 """Where the generated SQL runs: in DuckDB, or on Spark."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,8 +10,6 @@ from febris.errors import InputError
 from febris.io.database import Connection, column_types, literal, store
 from febris.io.scratch import scratch_folder
 
-_TYPES = {str: "VARCHAR", int: "BIGINT", float: "DOUBLE", bool: "BOOLEAN"}
-
 
 class Engine:
     """DuckDB by itself. Every relation that an engine makes can be read from `connection`."""
@@ -19,8 +17,9 @@ class Engine:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
 
-    def share(self, name: str) -> None:
-        """Let the engine read one of DuckDB's relations."""
+    def share(self, name: str, query: str) -> None:
+        """A view that DuckDB makes, and the engine can read."""
+        Engine.view(self, name, query)
 
     def step(self, name: str, query: str, *, read_once: bool = False) -> None:
         kind = "VIEW" if read_once else "TABLE"
@@ -34,13 +33,11 @@ class Engine:
         """Free the memory of a step that is needed no more."""
         self.connection.execute(f"DROP TABLE {name}")
 
-    def lookup(self, name: str, columns: Mapping[str, type], rows: Sequence[Sequence[Any]]) -> None:
-        named = (dict(zip(columns, row, strict=True)) for row in rows)
-        table = store(
-            self.connection, {name: _TYPES[kind] for name, kind in columns.items()}, named
-        )
-        self.connection.execute(f"ALTER TABLE {table} RENAME TO {name}")
-        self.share(name)
+    def lookup(self, name: str, columns: str, rows: Iterable[Sequence[Any]]) -> None:
+        """A table of Python's rows. Its `columns` are declared as in SQL."""
+        types = dict(column.split() for column in columns.split(","))
+        table = store(self.connection, types, (dict(zip(types, row, strict=True)) for row in rows))
+        self.share(name, f"FROM {table}")
 
 
 class SparkEngine(Engine):
@@ -50,7 +47,8 @@ class SparkEngine(Engine):
         super().__init__(connection)
         self._session, self._folder = session, folder
 
-    def share(self, name: str) -> None:
+    def share(self, name: str, query: str) -> None:
+        super().share(name, query)
         path = self._folder / f"{name}.parquet"
         self.connection.execute(f"COPY {name} TO {literal(path)}")
         types = column_types(self.connection, name).items()
@@ -84,10 +82,7 @@ def engine_for(connection: Connection, master: str | None, beside: Path) -> Iter
     parent = beside.resolve().parent
     parent.mkdir(parents=True, exist_ok=True)
     # Spark passes over names that start with a dot or an underscore.
-    with (
-        scratch_folder(parent, "febris-spark-") as folder,
-        _spark(master) as session,
-    ):
+    with scratch_folder(parent, "febris-spark-") as folder, _spark(master) as session:
         yield SparkEngine(connection, session, folder)
 
 

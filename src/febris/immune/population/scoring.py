@@ -1,18 +1,18 @@
-"""Each patient's risk, categories and alerts, from their slots."""
+"""Each child's risk, categories and alerts, from their slots."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple
 
-from febris.immune import alerts
-from febris.immune.alerts import Signal
-from febris.immune.network import DECIMALS, TENTATIVE_SHARE, Network
+from febris.immune.child import alerts
+from febris.immune.child.alerts import Cue, Signal
+from febris.immune.network import TENTATIVE_SHARE
 from febris.immune.overlap import Fact
-from febris.immune.population.coded_population import CodedPopulation, double
 from febris.immune.population.engines import Engine
+from febris.immune.population.profiles import CodedPopulation, double
 from febris.immune.population.slots import ANYONE
 
-_MOST_REASONS = 4
+MOST_REASONS = 4
 _OLDEST = 1e9  # years; SQL has no plain way to write infinity
 
 
@@ -21,101 +21,78 @@ class _AlertGroup(NamedTuple):
 
     name: str
     mask: list[int]
-    to_age: str
+    to_age: float
     kinds: Callable[[set[Signal], float | None], Iterable[str]]
 
 
 def score(population: CodedPopulation) -> None:
     """Make `immune_answers` from `immune_profiles`."""
     engine, network, slots = population.engine, population.network, population.slots
-    places = range(len(network.shares))
-    masks = [f"{name}{w}" for name in ("own", "rival") for w in slots.words]
-    columns: dict[str, type] = dict.fromkeys(masks, int)
-    columns |= {f"pull{place}": float for place in places}
-    columns |= {"weight": float, "guides": bool, "reason": str}
-    rows = [[*_masks(population, slot), *_weights(network, slot)] for slot in slots.places]
-    engine.lookup("immune_slots", columns, rows)
-    engine.lookup("immune_categories", {"place": int, "name": str}, list(enumerate(network.shares)))
+    categories = range(len(network.shares))
+    columns = [slots.columns(name, "BIGINT") for name in ("own", "rival")]
+    columns += [f"pull{place} DOUBLE" for place in categories]
+    columns += ["weight DOUBLE", "guides BOOLEAN", "reason VARCHAR"]
+    engine.lookup("immune_slots", ",".join(columns), [_slot(population, s) for s in slots.places])
+    engine.lookup("immune_categories", "place INT, name VARCHAR", enumerate(network.shares))
     population.step("sets")
-    _settle_overlaps(population)
-    population.step("scores", categories=places, DECIMALS=DECIMALS, most_reasons=_MOST_REASONS)
-    numbers = ("intercept", "slope", "threshold", "undated_threshold")
+    # Python settles what drops out of each distinct group of overlapping facts.
+    query = f"SELECT DISTINCT {slots.columns('contested')} FROM immune_sets"
+    contests = {mask: slots.facts_in(mask) for mask in engine.connection.sql(query).fetchall()}
+    rows = [(*m, *slots.mask(facts - {*network.counted(facts)})) for m, facts in contests.items()]
+    columns = [slots.columns(name, "BIGINT") for name in ("contested", "dropped")]
+    engine.lookup("immune_overlaps", ",".join(columns), rows)
+    population.step("scores", categories=categories, most_reasons=MOST_REASONS)
     # The last joins are to small tables, and DuckDB reads every row next in any case.
     local = Engine(engine.connection)
-    query = population.sql(
-        "answers",
-        alerts=alerts,
-        groups=_raise_alerts(population, local),
-        DECIMALS=DECIMALS,
-        share=double(TENTATIVE_SHARE),
-        prior=double(network.prior_log_odds),
-        **{name: double(getattr(network, name)) for name in numbers},
-    )
-    local.view("immune_answers", query)
+    names = ("prior_log_odds", "intercept", "slope", "threshold", "undated_threshold")
+    numbers = {name: double(getattr(network, name)) for name in names}
+    groups, share = _raise_alerts(population, local), double(TENTATIVE_SHARE)
+    answers = population.sql("answers", alerts=alerts, groups=groups, share=share, **numbers)
+    local.view("immune_answers", answers)
 
 
-def _masks(population: CodedPopulation, slot: Signal) -> list[int]:
-    """Its own bit, and those of the other facts that overlap it."""
-    names = population.tables.overlaps[slot.finding] if isinstance(slot, Fact) else ()
-    rivals = {Fact(name, state) for name in names for state in (True, False)} - {slot}
-    return [*population.slots.mask([slot]), *population.slots.mask(rivals)]
-
-
-def _settle_overlaps(population: CodedPopulation) -> None:
-    """Make `immune_overlaps`: what drops out of each distinct group of overlapping facts."""
-    slots, counted = population.slots, population.network.counted
-    contested, dropped = ([f"{name}{w}" for w in slots.words] for name in ("contested", "dropped"))
-    query = f"SELECT DISTINCT {', '.join(contested)} FROM immune_sets"
-    rows = [
-        [*mask, *slots.mask(facts.difference(counted(facts)))]
-        for mask in population.engine.connection.sql(query).fetchall()
-        for facts in [slots.facts_in(mask)]
-    ]
-    population.engine.lookup("immune_overlaps", dict.fromkeys([*contested, *dropped], int), rows)
-
-
-def _weights(network: Network, slot: Signal) -> list[Any]:
-    """What it adds to each category and to the risk, whether it guides, and how it is named."""
-    if not isinstance(slot, Fact):
-        starts = [network.start(name) if slot == ANYONE else 0.0 for name in network.shares]
-        return [*starts, 0.0, False, None]
-    pulls = network.pulls[slot].values()
+def _slot(population: CodedPopulation, signal: Signal) -> list[Any]:
+    """Its bit and its rivals', what it adds to each category and to the risk, and its name."""
+    network, mask = population.network, population.slots.mask
+    if not isinstance(signal, Fact):
+        starts = [start * (signal == ANYONE) for start in network.totals().values()]
+        return [*mask([signal]), *mask([]), *starts, 0.0, False, None]
+    names, weight = population.tables.overlaps[signal.finding], network.weights[signal]
+    rivals = {Fact(name, state) for name in names for state in (True, False)} - {signal}
     # The rank in front sorts the reasons, and is cut off again.
-    reason = f"{network.overlap.precedence[slot]:04}{network.findings[slot.finding].label}"
-    is_reason = slot.present and network.weight(slot) > 0
-    return [*pulls, network.weight(slot), network.guides(slot), reason if is_reason else None]
+    reason = f"{network.overlap.rank(signal):04}{network.findings[signal.finding].label}"
+    cells = weight, network.guides(signal), reason if signal.present and weight > 0 else None
+    return [*mask([signal]), *mask(rivals), *network.pulls[signal].values(), *cells]
 
 
 def _raise_alerts(population: CodedPopulation, local: Engine) -> list[_AlertGroup]:
     """Make a table for each group, of the kinds that each distinct situation raises."""
-    slots, tables, rules = (
-        population.slots,
-        population.tables,
-        alerts.alert_rules(population.tables),
-    )
-    groups = []
-    for name, own in {"standing": rules.standing, "passing": rules.passing}.items():
-        mask = slots.mask(signal for rule in own for signal in rule.signals)
-        to_age = double(min(max((rule.row.to_age for rule in own), default=0), _OLDEST))
-        groups.append(_AlertGroup(name, mask, to_age, partial(alerts.emergencies, own)))
-    others = (slot for slot in slots.places if not isinstance(slot, Fact | alerts.Recent))
-    groups.append(_AlertGroup("notices", slots.mask(others), double(_OLDEST), rules.notices))
-    ages = list(map(double, rules.ages))
-    local.view("immune_situations", population.sql("situations", groups=groups, ages=ages))
-    urgent = {kind for kind, wording in tables.alerts.items() if wording.urgent}
-    columns: dict[str, type] = {f"has{w}": int for w in slots.words}
-    columns |= {"age_step": float, "kinds": str}
-    columns |= dict.fromkeys(["is_urgent", "has_died", "is_diagnosed"], bool)
+    slots, tables, groups = population.slots, population.tables, []
+    for name, rules in zip(["by_age", "by_days"], alerts.emergency_rules(tables), strict=True):
+        mask = slots.mask(signal for rule in rules for signal in rule.signals)
+        to_age = min(max((rule.row.to_age for rule in rules), default=0), _OLDEST)
+        groups.append(_AlertGroup(name, mask, to_age, partial(alerts.emergencies, rules)))
+    cues = slots.mask(s for s in slots.places if isinstance(s, Cue) and s.kind != alerts.RECENT)
+    groups.append(_AlertGroup("notices", cues, _OLDEST, partial(alerts.notices, tables)))
+    # The ages at which an answer can change.
+    ages = {
+        0,
+        alerts.ADULT_AGE,
+        *(row.to_age for row in tables.emergencies if row.to_age < _OLDEST),
+    }
+    situations = population.sql("situations", groups=groups, ages=sorted(ages), double=double)
+    local.view("immune_situations", situations)
+    columns = f"""{slots.columns("has", "BIGINT")}, age_step DOUBLE, kinds VARCHAR,
+        is_urgent BOOLEAN, has_died BOOLEAN, is_diagnosed BOOLEAN"""
     for group in groups:
-        keys = ", ".join(f"{group.name}{w}" for w in slots.words)
-        query = f"SELECT DISTINCT {keys}, age_step FROM immune_situations"
-        rows = [
-            [
-                *(*mask, age, ";".join(kinds) or None, not urgent.isdisjoint(kinds)),
-                *(alerts.DECEASED in kinds, alerts.DIAGNOSED in kinds),
-            ]
-            for *mask, age in population.engine.connection.sql(query).fetchall()
-            for kinds in [list(group.kinds(slots.signals_in(mask), age if age >= 0 else None))]
-        ]
+        query, rows = (
+            f"SELECT DISTINCT {slots.columns(group.name)}, age_step FROM immune_situations",
+            [],
+        )
+        for *mask, age in local.connection.sql(query).fetchall():
+            kinds = list(group.kinds(slots.signals_in(mask), age if age >= 0 else None))
+            is_urgent = any(kind in tables.urgent_alerts for kind in kinds)
+            flags = is_urgent, alerts.DECEASED in kinds, alerts.DIAGNOSED in kinds
+            rows.append((*mask, age, ";".join(kinds) or None, *flags))
         local.lookup(f"immune_{group.name}", columns, rows)
     return groups

@@ -1,19 +1,20 @@
-"""A number for each thing that the records can show of a patient, and the rules as numbers."""
+"""A number for each signal that the records can show, and the rules as tables of those numbers."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
-from febris.immune.alerts import DIED, EXPLAINED, Confirmed, Lone, Signal, alert_rules
 from febris.immune.catalogue import GLOBULIN, GLOBULIN_PARTS, MARK
-from febris.immune.child_record import DEATH
-from febris.immune.mentions import DAY
+from febris.immune.child import alerts
+from febris.immune.child.alerts import Cue, Signal
+from febris.immune.child.file import DAY
+from febris.immune.child.record import DEATH
 from febris.immune.network import Network
 from febris.immune.overlap import Fact
 
 WORD = 62  # bits in use in each integer
-ANYONE = "(anyone)"
-Lookup = tuple[str, Mapping[str, type], Sequence[Sequence[Any]]]
+ANYONE = Cue("anyone")
+Lookup = tuple[str, str, Sequence[Sequence[Any]]]  # a table's name, columns and rows
 
 
 class Slots:
@@ -23,199 +24,160 @@ class Slots:
         self.has_globulin = all(code in others for code in GLOBULIN_PARTS)
         tests = {*others, GLOBULIN} if self.has_globulin else others
         self.limits = [limit for limit in tables.limits if limit.code in tests]
-        meanings = {code: tables.meaning(code) for code in codes}
-        seen = {finding for finding, _ in meanings.values()} | {row.finding for row in self.limits}
-        self._seen = [name for name in tables.findings if name in seen]
+        seen = {tables.meaning(code)[0] for code in codes} | {row.finding for row in self.limits}
+        self._seen = {name: row for name, row in tables.findings.items() if name in seen}
         marks = dict.fromkeys(filter(None, map(tables.cause, codes)))
         # A cause has a negative slot, and another for its drugs.
-        self._causes = {mark: -2 * place for place, mark in enumerate(marks, start=1)}
-        self._acting = {} if network.plain else {mark: tables.marks[mark] for mark in marks}
-        self._lone = {limit.finding for limit in self.limits if limit.lone_until is not None}
-        self._lone.update(*(mark.softens for mark in self._acting.values()))
-        self.places: dict[Signal, int] = {ANYONE: 0, EXPLAINED: 1}
+        self.causes = {mark: -2 * place for place, mark in enumerate(marks, start=1)}
+        self._acting = [] if network.plain else [tables.marks[mark] for mark in marks]
+        self.has_masks = bool(self.limits) and any(mark.masks for mark in self._acting)
+        self.places: dict[Signal, int] = {ANYONE: 0, alerts.EXPLAINED: 1}
         # Those that can be tentative come first, so that one integer most often holds them all.
-        tentative = self._lone.union(
-            tables.illness_ranks,
-            *(tables.explained_by[name] for name in self._acting),
-        )
-        self._spells = [name for name in self._seen if name in tentative]
-        last = max((self._finding(name) for name in self._spells), default=0)
-        self.tentative_words = range(last // WORD + 1)
-        self.meanings = list(self._meanings(meanings))
+        self.lookups = [self._spells()]
+        self.tentative_words = self.words
+        self.meanings = [row for code in codes for row in self._meanings(code)]
+        for code in dict.fromkeys(limit.code for limit in self.limits):
+            self.meanings.append((code, None, tables.tests[code], True))
         if DEATH in others:
-            self.meanings.append((DEATH, self._place(DIED), True, True))
-        self.has_causes = bool(marks)
-        self.has_masks = bool(self.limits) and any(mark.masks for mark in self._acting.values())
+            self.meanings.append((DEATH, self._place(alerts.DIED), True, True))
+        columns = "code VARCHAR, slot INT, lasting BOOLEAN, is_kept BOOLEAN"
+        self.lookups += [("meanings", columns, self.meanings), self._recents()]
+        self.lookups += [*self._recurrences(), *self._results(), *self._causes(), self._syndromes()]
+        self._by_place = list(self.places)
 
     @property
     def words(self) -> range:
-        return range(-(-len(self.places) // WORD))
+        return range((len(self.places) - 1) // WORD + 1)
 
-    def mask(self, slots: Iterable[Signal]) -> list[int]:
-        bits = sum(1 << self.places[slot] for slot in set(slots) if slot in self.places)
+    def columns(self, prefix: str, suffix: str = "") -> str:
+        """Those of a mask, as a list in SQL."""
+        return ", ".join(f"{prefix}{word} {suffix}" for word in self.words)
+
+    def mask(self, signals: Iterable[Signal]) -> list[int]:
+        bits = sum(1 << self.places[signal] for signal in self.places.keys() & signals)
         return [bits >> (WORD * word) & (1 << WORD) - 1 for word in self.words]
-
-    @cached_property
-    def _by_bit(self) -> Mapping[int, Signal]:
-        return {1 << place: slot for slot, place in self.places.items()}
 
     def signals_in(self, mask: Iterable[int]) -> set[Signal]:
         bits, signals = sum(part << (WORD * word) for word, part in enumerate(mask)), set()
-        while lowest := bits & -bits:
-            signals.add(self._by_bit[lowest])
-            bits ^= lowest
+        while bits:
+            signals.add(self._by_place[place := bits.bit_length() - 1])
+            bits ^= 1 << place
         return signals
 
     def facts_in(self, mask: Iterable[int]) -> frozenset[Fact]:
-        return frozenset(slot for slot in self.signals_in(mask) if isinstance(slot, Fact))
+        return frozenset(signal for signal in self.signals_in(mask) if isinstance(signal, Fact))
 
-    def lookups(self) -> list[Lookup]:
-        """The tables that the SQL joins. Making them gives the last slots their places."""
-        tables = self._tables
-        spells = [
-            (
-                *(self._finding(name), tables.illness_ranks.get(name), tables.illness_days[name]),
-                self._place(Lone(name)) if name in self._lone else None,
-            )
-            for name in self._spells
-        ]
-        spell = {"slot": int, "illness_rank": int, "illness_days": float, "lone_slot": int}
-        recents = [
-            (self._finding(one.finding), self._place(one), one.days * DAY, one.normals)
-            for one in sorted(alert_rules(tables).recent, key=str)
-            if one.finding in self._seen
-        ]
-        recent = {"slot": int, "recent_slot": int, "span": float, "normals": int}
-        meaning = {"code": str, "slot": int, "lasting": bool, "is_kept": bool}
-        return [
-            ("immune_meanings", meaning, self.meanings),
-            ("immune_spells", spell, spells),
-            ("immune_recents", recent, recents),
-            *self._recurrences(),
-            *self._results(),
-            *self._about_causes(),
-            self._syndromes(),
-        ]
-
-    def _place(self, slot: Signal) -> int:
-        return self.places.setdefault(slot, len(self.places))
+    def _place(self, signal: Signal) -> int:
+        return self.places.setdefault(signal, len(self.places))
 
     def _finding(self, name: str) -> int:
-        return self._place(Fact(name, True))
+        return self._place(Fact(name))
 
-    def _meanings(
-        self, meanings: Mapping[str, tuple[str | None, str | None]]
-    ) -> Iterator[tuple[str, int | None, bool, bool]]:
-        """Each code's slots, whether it lasts, and whether it is kept when it has expired."""
-        tables = self._tables
-        for code, (finding, mark) in meanings.items():
-            if finding:
-                lasting = tables.findings[finding].lasting
-                yield code, self._finding(finding), lasting, finding in tables.remembered
-            if mark and tables.marks[mark].role != "context":
-                lasting = tables.marks[mark].lasting
-                yield code, self._place(mark), lasting, lasting
-            if mark and tables.cause(code):
-                yield code, self._causes[mark], True, True
-                if code.startswith(MARK):
-                    yield code, self._causes[mark] + 1, True, True
-        for code in dict.fromkeys(limit.code for limit in self.limits):
-            yield code, None, tables.tests[code], True
+    def _meanings(self, code: str) -> Iterator[tuple[str, int | None, bool, bool]]:
+        """A code's slots, whether each lasts, and whether it is kept when it has expired."""
+        tables, (finding, mark) = self._tables, self._tables.meaning(code)
+        if finding:
+            lasting = tables.findings[finding].lasting
+            yield code, self._finding(finding), lasting, finding in tables.remembered
+        if mark and tables.marks[mark].role != "context":
+            lasting = tables.marks[mark].lasting
+            yield code, self._place(Cue(alerts.MARKED, mark)), lasting, lasting
+        if cause := tables.cause(code):
+            yield code, self.causes[cause], True, True
+            if code.startswith(MARK):
+                yield code, self.causes[cause] + 1, True, True
+
+    def _spells(self) -> Lookup:
+        """The findings that can be tentative."""
+        tables, ranks, days = self._tables, self._tables.illness_ranks, self._tables.illness_days
+        lone = {limit.finding for limit in self.limits if limit.lone_until is not None}
+        lone.update(*(mark.softens for mark in self._acting))
+        tentative = lone.union(ranks, *(tables.explained_by(mark.mark) for mark in self._acting))
+        slots = {name: self._finding(name) for name in self._seen if name in tentative}
+        lone_slots = {name: self._place(Cue(alerts.LONE, name)) for name in slots if name in lone}
+        rows = [(slot, ranks.get(n), days[n], lone_slots.get(n)) for n, slot in slots.items()]
+        return "spells", "slot INT, illness_rank INT, illness_days DOUBLE, lone_slot INT", rows
+
+    def _recents(self) -> Lookup:
+        cues = (cue for cue in alerts.recent_cues(self._tables) if cue.name in self._seen)
+        rows = [(self._finding(c.name), self._place(c), c.days * DAY, c.normals) for c in cues]
+        return "recents", "slot INT, recent_slot INT, span DOUBLE, normals INT", rows
 
     def _recurrences(self) -> Iterator[Lookup]:
         """Findings that differ only in how many episodes they need share one series."""
-        shared: dict[tuple[Any, ...], list[tuple[int, int]]] = {}
+        shared: dict[tuple[Any, ...], list[tuple[int, int]]] = defaultdict(list)
         for name, rule in self._tables.findings.items():
             if bases := tuple(base for base in rule.repeats if base in self._seen):
-                ages = rule.from_age, rule.to_age, rule.counts_at(None)
+                ages = rule.from_age, rule.to_age, rule.is_ageless
                 key = bases, rule.episodes == 1, rule.gap_days, rule.lasting, *ages
-                shared.setdefault(key, []).append((rule.episodes, self._finding(name)))
+                shared[key].append((rule.episodes, self._finding(name)))
         series = [
             (self._finding(base), number, min(grades)[0], *rest)
             for number, ((bases, _, *rest), grades) in enumerate(shared.items())
             for base in bases
         ]
-        columns = {"base": int, "series": int, "fewest": int, "gap_days": float, "for_life": bool}
-        columns |= {"from_age": float, "to_age": float, "is_ageless": bool}
-        yield "immune_series", columns, series
+        columns = "base INT, series INT, fewest INT, gap_days DOUBLE, for_life BOOLEAN"
+        yield "series", f"{columns}, from_age DOUBLE, to_age DOUBLE, is_ageless BOOLEAN", series
         rows = [(n, *grade) for n, grades in enumerate(shared.values()) for grade in grades]
-        yield "immune_grades", {"series": int, "episodes": int, "slot": int}, rows
-
-    def _syndromes(self) -> Lookup:
-        """Each sign is a bit. Those that a syndrome needs are the lowest."""
-        rows = []
-        for name, rule in self._tables.findings.items():
-            signs = [
-                [
-                    self.places[s]
-                    for s in (Fact(one, True) for one in sorted(sign))
-                    if s in self.places
-                ]
-                for sign in (*rule.signs, *rule.some_signs)
-            ]
-            needed, least = len(rule.signs), len(rule.signs) + rule.least
-            if rule.is_syndrome and all(signs[:needed]) and sum(map(bool, signs)) >= least:
-                rest = self._finding(name), 2**needed - 1, least
-                rows += [(slot, 1 << bit, *rest) for bit, sign in enumerate(signs) for slot in sign]
-        columns = ("sign_slot", "sign", "syndrome", "needed", "fewest")
-        return "immune_signs", dict.fromkeys(columns, int), rows
+        yield "grades", "series INT, episodes INT, slot INT", rows
 
     def _results(self) -> Iterator[Lookup]:
-        findings = self._tables.findings
         bands = [
             (
                 *(self._place(Fact(limit.finding, state)) for state in (True, False)),
-                *(limit.code, limit.from_age, limit.to_age, findings[limit.finding].lasting),
+                *(limit.code, limit.from_age, limit.to_age, self._seen[limit.finding].lasting),
                 *(limit.sign, limit.value, limit.lone_until, limit.extreme, limit.only_abnormal),
                 *(f"<{'><'.join(w)}>" for w in (limit.abnormal_if, ("normal", *limit.normal_if))),
             )
             for limit in self.limits
         ]
-        columns = {"present_slot": int, "absent_slot": int, "code": str, "from_age": float}
-        columns |= {"to_age": float, "for_life": bool, "side": int, "bound": float}
-        columns |= {"lone_until": float, "extreme": float, "only_abnormal": bool}
-        yield "immune_bands", columns | {"abnormal_if": str, "normal_if": str}, bands
-        tested = {limit.finding for limit in self.limits}
-        clearances = [
-            (self._finding(normal), self._finding(name))
-            for name in self._seen
-            for normal in (name, *findings[name].cleared_by)
-            if normal in tested
-        ]
-        yield "immune_clearances", {"normal_slot": int, "cleared_slot": int}, clearances
-        settling = [
-            (c, self._finding(name)) for name in self._seen for c in findings[name].settled_by
-        ]
-        yield "immune_settling", {"code": str, "cleared_slot": int}, settling
+        columns = """present_slot INT, absent_slot INT,
+            code VARCHAR, from_age DOUBLE, to_age DOUBLE, for_life BOOLEAN,
+            side INT, bound DOUBLE, lone_until DOUBLE, extreme DOUBLE, only_abnormal BOOLEAN,
+            abnormal_if VARCHAR, normal_if VARCHAR"""
+        yield "bands", columns, bands
+        tested, seen = {limit.finding for limit in self.limits}, self._seen.items()
+        pairs = [(normal, name) for name, row in seen for normal in (name, *row.cleared_by)]
+        clearances = [[*map(self._finding, pair)] for pair in pairs if pair[0] in tested]
+        yield "clearances", "normal_slot INT, cleared_slot INT", clearances
+        settling = [(code, self._finding(name)) for name, row in seen for code in row.settled_by]
+        yield "settling", "code VARCHAR, cleared_slot INT", settling
 
-    def _about_causes(self) -> Iterator[Lookup]:
-        tables, causes = self._tables, self._causes
-        confirmers = [
-            (place, other, self._place(Confirmed(name)) if mark.role == "diagnosis" else None)
-            for name, place in causes.items()
-            for mark in [tables.marks[name]]
-            for other in (place, place + 1, *(causes[m] for m in mark.confirmed_by if m in causes))
-        ]
-        columns: dict[str, type] = {"cause_slot": int, "by_slot": int, "confirmed_slot": int}
-        yield "immune_confirmers", columns, confirmers
-        spans = {
-            n: (causes[n], m.days_before * DAY, m.days_after * DAY) for n, m in self._acting.items()
-        }
-        span: dict[str, type] = {"cause_slot": int, "lead_time": float, "tail_time": float}
-        rows = [
-            (
-                *(*spans[name], self._finding(finding), mark.from_age, mark.to_age),
-                *(mark.is_ageless, mark.is_standing, mark.once, finding in mark.softens),
-                not tables.findings[finding].lasting,
+    def _causes(self) -> Iterator[Lookup]:
+        tables, causes, confirmers = self._tables, self.causes, []
+        for name, slot in causes.items():
+            mark = tables.marks[name]
+            confirmed = (
+                self._place(Cue(alerts.CONFIRMED, name)) if mark.role == "diagnosis" else None
             )
-            for name, mark in self._acting.items()
-            for finding in self._seen
-            if finding in tables.explained_by[name] or finding in mark.softens
+            others = (causes[other] for other in mark.confirmed_by if other in causes)
+            confirmers += [(slot, by_slot, confirmed) for by_slot in (slot, slot + 1, *others)]
+        yield "confirmers", "cause_slot INT, by_slot INT, confirmed_slot INT", confirmers
+        explanations = [
+            (
+                *(causes[mark.mark], self._finding(name), mark.days_before * DAY),
+                *(mark.days_after * DAY, mark.from_age, mark.to_age, mark.is_ageless),
+                *(mark.is_long_term, mark.once, name in mark.softens, not finding.lasting),
+            )
+            for mark in self._acting
+            for name, finding in self._seen.items()
+            if name in tables.explained_by(mark.mark) or name in mark.softens
         ]
-        columns = span | {"finding_slot": int, "from_age": float, "to_age": float}
-        columns |= dict.fromkeys(
-            ["is_ageless", "is_standing", "is_once", "softens", "is_passing"], bool
-        )
-        yield "immune_explanations", columns, rows
-        masks = [(*spans[name], code) for name, mark in self._acting.items() for code in mark.masks]
-        yield "immune_masks", span | {"masked_code": str}, masks
+        columns = """cause_slot INT, finding_slot INT, lead_time DOUBLE,
+            tail_time DOUBLE, from_age DOUBLE, to_age DOUBLE, is_ageless BOOLEAN,
+            is_long_term BOOLEAN, is_once BOOLEAN, softens BOOLEAN, is_passing BOOLEAN"""
+        yield "explanations", columns, explanations
+        masks = [(causes[m.mark], m.days_after * DAY, c) for m in self._acting for c in m.masks]
+        yield "masks", "cause_slot INT, tail_time DOUBLE, masked_code VARCHAR", masks
+
+    def _syndromes(self) -> Lookup:
+        """Each sign is a bit. Those that a syndrome needs are the lowest."""
+        rows, places = [], self.places
+        for name, rule in self._tables.findings.items():
+            ways = (map(Fact, sorted(sign)) for sign in (*rule.signs, *rule.some_signs))
+            signs = [[places[fact] for fact in facts if fact in places] for facts in ways]
+            needed, least = len(rule.signs), len(rule.signs) + rule.least
+            if rule.is_syndrome and all(signs[:needed]) and sum(map(bool, signs)) >= least:
+                rest = self._finding(name), 2**needed - 1, least
+                rows += [(slot, 1 << bit, *rest) for bit, sign in enumerate(signs) for slot in sign]
+        return "signs", "sign_slot INT, sign BIGINT, syndrome INT, needed BIGINT, fewest INT", rows

@@ -3,35 +3,26 @@
 Nobody leaves the list without a reason, and a review covers only what its reviewer was shown.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from datetime import date, datetime, time
 from pathlib import Path
 from typing import NamedTuple
 
-from febris.display.prose import counted, in_sentence, percent, quoted, some_of
+from febris.display.prose import counted, percent, quoted, some_of
 from febris.errors import InputError
-from febris.events.checking.cells import FORMULA_GUARD
-from febris.events.record import Record, records
+from febris.events.record import Record
 from febris.events.vocabulary.variables import folded
-from febris.immune.alerts import ADULT_AGE, URGENT
-from febris.immune.assessment import Assessment
-from febris.immune.label_file import (
-    DIAGNOSED,
-    FORMULA,
-    OPEN,
-    REFERRED,
-    STATUSES,
-    Label,
-    Shown,
-)
-from febris.immune.mentions import DAY, ILLNESS_START, seconds
+from febris.immune.child.alerts import ADULT_AGE
+from febris.immune.child.assessment import Assessment
+from febris.immune.child.file import DAY, ILLNESS_START, seconds
 from febris.immune.overlap import Fact
 from febris.immune.patient import assess
-from febris.immune.population.coded_population import CodedPopulation, double
-from febris.immune.population.scoring import score
+from febris.immune.population import reviews as marks
+from febris.immune.population.profiles import CodedPopulation, double, id_table
+from febris.immune.population.reviews import Label, Shown
+from febris.immune.population.scoring import MOST_REASONS, score
 from febris.immune.population.slots import WORD
 from febris.io.database import Connection, define, literal, store, text_list
-from febris.sources.events_file.sheets import open_sheet
 
 # These five are estimates.
 RISEN = 1.5  # times the odds at the last screen
@@ -39,7 +30,6 @@ _LEAST_NEW_RATIO = 2  # a cold or an ear infection reopens nothing
 OVERDUE_DAYS, URGENT_OVERDUE_DAYS = 90, 14  # after a referral with no outcome
 _HAND_OVER_YEARS = 1  # for so long after turning 18, a flagged patient is listed
 _STRAY_SHARE = 0.01  # of patients, whose last date may be a slip that lies far ahead
-_REASONS_SHOWN = 4
 _NOTES = ("subject_id", "status", "review", "review_covers", "since_review", "why_lower")
 
 
@@ -60,26 +50,23 @@ class PreviousRow(NamedTuple):
     def knows(self, review: Label) -> bool:
         """Whether the list was made with this review. One of release 0.2.0 shows only an effect."""
         if self.review:
-            return self.review.startswith(
-                _review_in_words(review._replace(note=None, reviewer=None))
-            )
-        return self.standing in STATUSES or self.change == "reopened"
+            return self.review.startswith(str(review._replace(note=None, reviewer=None)))
+        return self.standing in marks.STATUSES or self.change == "reopened"
 
 
 class Worklist:
     """Scores a population once. It can then be listed under any reviews."""
 
     def __init__(
-        self, population: CodedPopulation, at: datetime | None, previous: Path | None
+        self, population: CodedPopulation, at: datetime | None = None, previous: Path | None = None
     ) -> None:
-        self.population, self.at = population, at
-        self.connection = connection = population.engine.connection
-        self.answers = "immune_answers"
-        self._previous = _previous_list(connection, previous) if previous else None
+        self.population, self.at, self.answers = population, at, "immune_answers"
+        self.connection, self._urgent = population.connection, population.tables.urgent_alerts
+        self._previous = previous and _previous_list(self.connection, previous, self._urgent)
         population.find_patients(at)
         population.find_facts("immune_children")
         score(population)
-        self.today = seconds(at) if at else _end_of_records(connection)
+        self.today = seconds(at) if at else _end_of_records(self.connection)
         self.warnings: list[str] = []  # about the reviews of the last `query`
 
     def query(self, reviews: Mapping[str, Label] | None, *, is_csv: bool = False) -> str:
@@ -101,14 +88,14 @@ class Worklist:
             risen=RISEN,
             adult_age=ADULT_AGE,
             hand_over_years=_HAND_OVER_YEARS,
-            urgent_kinds=text_list(URGENT),
+            urgent_kinds=text_list(self._urgent),
             findings=[
                 (place // WORD, 1 << place % WORD, literal(slot.finding))
                 for slot, place in places
                 if isinstance(slot, Fact) and slot.present
             ],
             is_csv=is_csv,
-            as_text=rf"regexp_replace(subject_id, '{FORMULA}', '''\1')",
+            as_text=rf"regexp_replace(subject_id, '{marks.FORMULA}', '''\1')",
         )
 
     def _remembered(self, reviews: Mapping[str, Label]) -> str:
@@ -124,28 +111,19 @@ class Worklist:
         )
 
     def _notes(self, found: str, reviews: Mapping[str, Label]) -> Iterator[dict[str, object]]:
-        connection = self.connection
-        is_due = dict(connection.sql(f"SELECT subject_id, is_due FROM {found}").fetchall())
+        is_due = dict(self.connection.table(found).fetchall())
         self.warnings = list(_warnings(reviews, strangers=len(reviews.keys() - is_due.keys())))
         before: dict[str, PreviousRow] = {}
         if self._previous:
-            query = f"SELECT subject_id, {', '.join(PreviousRow._fields)} FROM {self._previous}"
-            rows = connection.sql(f"{query} SEMI JOIN {found} USING (subject_id)").fetchall()
-            before = {subject: PreviousRow(*cells) for subject, *cells in rows}
-        settled = {s: review for s, review in reviews.items() if review.status != OPEN}
-        wanted = [
-            subject
-            for subject, due in is_due.items()
-            if (subject in settled if due else subject in before and before[subject].was_listed)
-        ]
-        notes: dict[str, dict[str, object]] = {subject: {} for subject in is_due}
-        covered = {
-            s: review.shown or _carried(review, before.get(s)) for s, review in settled.items()
-        }
-        relation = f"(FROM events SEMI JOIN {id_table(connection, wanted)} USING (subject_id))"
-        for record in records(connection, relation) if wanted else ():
+            query = f"FROM {self._previous} SEMI JOIN {found} USING (subject_id)"
+            before = {s: PreviousRow(*cells) for s, *cells in self.connection.sql(query).fetchall()}
+        settled = {s: review for s, review in reviews.items() if review.status != marks.OPEN}
+        covered = {s: mark.shown or _carried(mark, before.get(s)) for s, mark in settled.items()}
+        dropped = {s for s, row in before.items() if row.was_listed and not is_due[s]}
+        notes: dict[str, dict[str, object]] = {s: {"subject_id": s} for s in is_due}
+        for record in self.population.records(dropped | {s for s in settled if is_due.get(s)}):
             subject, now = record.subject_id, self._assess(record, self.at)
-            if not is_due[subject]:
+            if subject in dropped:
                 notes[subject]["why_lower"] = _why_lower(now, before[subject])
                 continue
             review = settled[subject]
@@ -153,20 +131,19 @@ class Worklist:
             news = self._news(record, now, shown, review.status)
             covered[subject], notes[subject]["since_review"] = shown, "; ".join(news) or None
         for subject, note in notes.items():
-            if subject in reviews:
-                note["review"] = _review_in_words(reviews[subject])
+            note["review"] = str(reviews[subject]) if subject in reviews else None
             if subject in settled:
                 review, seen = settled[subject], covered[subject]
                 note |= {"status": review.status, "review_covers": seen and str(seen)}
-                note["is_late"] = review.status == REFERRED and self._is_late(review, seen)
-            yield note | {"subject_id": subject}
+                note["is_late"] = review.status == marks.REFERRED and self._is_late(review, seen)
+            yield note
 
     def _is_late(self, referral: Label, shown: Shown | None) -> bool:
         made, today, now = referral.time or datetime.max, self.today, datetime.now()
         # Records whose dates were shifted lie ahead of the clock that stamped the mark.
         if referral.shown and referral.written and referral.written <= now and not self.at:
             made, today = referral.written, min(today, seconds(now))
-        was_urgent = shown and not shown.names.isdisjoint(URGENT)
+        was_urgent = shown and not shown.names.isdisjoint(self._urgent)
         return today - seconds(made) > (URGENT_OVERDUE_DAYS if was_urgent else OVERDUE_DAYS) * DAY
 
     def _assess(self, record: Record, at: datetime | None) -> Assessment:
@@ -186,13 +163,13 @@ class Worklist:
         if row and row.evidence:
             names &= Shown.read(row.evidence).names
         elif row:  # It names only the strongest findings.
-            strongest = [fact.finding for fact in now.counted if fact.present][:_REASONS_SHOWN]
+            strongest = [fact.finding for fact in now.counted if fact.present][:MOST_REASONS]
             labels = {name: now.network.findings[name].label for name in strongest}
             names -= {name for name, label in labels.items() if label not in (row.reasons or "")}
         if row and is_first:
             names.update(row.previous_alerts)
             risk, seen = row.previous_risk or risk, row.last_seen or seen
-        elif review.status == DIAGNOSED:
+        elif review.status == marks.DIAGNOSED:
             # A result can arrive long after its date, so other marks never cover an alert by date.
             names.update(alert.kind for alert in then.alerts)
         return Shown(seen, risk, frozenset(names) - {""})
@@ -206,7 +183,7 @@ class Worklist:
             # An alert that only later rows still raise is a new emergency of the same kind.
             seen &= {a.kind for a in self._assess(record.known_at(until), now.at).alerts}
         news = [kind for kind in urgent if kind not in seen]
-        if status == DIAGNOSED:
+        if status == marks.DIAGNOSED:
             return news
         for name in now.evidence.present:
             finding = now.network.findings[name]
@@ -222,20 +199,10 @@ class Worklist:
         return news
 
 
-def _review_in_words(review: Label) -> str:
-    if review.fault or not review.written:
-        return "unreadable" if review.fault else review.status
-    has_time = review.written.time() != time.max
-    words = f"{review.status} {review.written:{'%Y-%m-%d %H:%M' if has_time else '%Y-%m-%d'}}"
-    words += f" by {review.reviewer}" if review.reviewer else ""
-    return f"{words}: {review.note}" if review.note else words
-
-
 def _carried(review: Label, row: PreviousRow | None) -> Shown | None:
     """What an earlier run took a review to cover. It must not grow with each list."""
-    return (
-        Shown.read(row.review_covers) if row and row.review_covers and row.knows(review) else None
-    )
+    cell = row and row.knows(review) and row.review_covers
+    return Shown.read(cell) if cell else None
 
 
 def _warnings(reviews: Mapping[str, Label], strangers: int) -> Iterator[str]:
@@ -245,10 +212,7 @@ def _warnings(reviews: Mapping[str, Label], strangers: int) -> Iterator[str]:
             f"{quoted(faults[0][0])}: {faults[0][1]}"
         )
     if strangers:
-        yield (
-            f"The reviews name {counted(strangers, 'patient')} whom the records do not hold, of "
-            f"{len(reviews):,}. Ids must match exactly: a spreadsheet turns 007 into 7."
-        )
+        yield f"The reviews name {marks.strangers_named(strangers, len(reviews))}"
 
 
 def _why_lower(now: Assessment, row: PreviousRow) -> str:
@@ -256,20 +220,16 @@ def _why_lower(now: Assessment, row: PreviousRow) -> str:
     evidence, tables = now.evidence, now.network.catalogue
     shown = Shown.read(row.evidence).names if row.evidence else frozenset()
     lost = sorted(shown.intersection(tables.findings).difference(evidence.present))
-    causes = {tables.marks[mark].label for marks in evidence.explained.values() for mark in marks}
+    causes = {tables.marks[mark].label for own in evidence.explained.values() for mark in own}
     parts = {
-        "alert ended": [kind for kind in row.previous_alerts if kind in URGENT],
-        "no longer counted": [in_sentence(tables.findings[name].label) for name in lost],
+        "alert ended": [kind for kind in row.previous_alerts if kind in tables.urgent_alerts],
+        "no longer counted": list(map(tables.in_words, lost)),
         "explained by": sorted(causes),
         "overruled by": sorted({by for results in evidence.overruled.values() for by in results}),
         "too long ago": evidence.expired,
     }
     told = (f"{title}: {some_of(items, 4, str)}" for title, items in parts.items() if items)
     return "; ".join([f"risk {now.standing}", *told])
-
-
-def id_table(connection: Connection, subjects: Iterable[str]) -> str:
-    return store(connection, {"subject_id": "VARCHAR"}, ({"subject_id": s} for s in subjects))
 
 
 def _end_of_records(connection: Connection) -> float:
@@ -283,38 +243,30 @@ def _end_of_records(connection: Connection) -> float:
     return 0.0
 
 
-def _previous_list(connection: Connection, path: Path) -> str:
-    """A table of an earlier screen's answers, of this release or any before it."""
-    needed = {"subjectid", "risk", "flagged", "alerts"}
-    if not path.exists():
-        raise InputError(f"{path}: there is no such file.")
-    sheet = open_sheet(connection, path, lambda row: len(needed.intersection(map(folded, row))))
-    cells = {folded(header): f"trim(({cell})::VARCHAR)" for header, cell in sheet.columns}
-    if not needed <= cells.keys():
+def _previous_list(connection: Connection, path: Path, urgent: list[str]) -> str:
+    """A table of `PreviousRow`s with their ids, from a list of this release or any before it."""
+    needed, texts = ["subject_id", "risk", "flagged", "alerts"], PreviousRow._fields[4:]
+    names = (*needed, "on_list", "last_seen", *texts)
+    scan, found = marks.find_columns(connection, path, {name: [folded(name)] for name in names})
+    if not found.keys() >= set(needed):
         raise InputError(f"{path} is not a list from 'febris immune screen'.")
-    texts = (
-        f"max({cells.get(folded(name), 'NULL::VARCHAR')}) AS {name}"
-        for name in PreviousRow._fields[4:]
-    )
-    was_urgent = f"list_has_any(previous_alerts, {text_list(URGENT)})"
+    cells = {name: f"trim({found.get(name, 'NULL::VARCHAR')})" for name in names}
+    was_urgent = f"list_has_any(previous_alerts, {text_list(urgent)})"
     table = define(
         connection,
-        f"""SELECT
-            regexp_replace({cells["subjectid"]}, {literal(FORMULA_GUARD)}, '\\1') AS subject_id,
+        f"""SELECT {marks.id_in(cells["subject_id"])} AS subject_id,
             max(TRY_CAST(replace({cells["risk"]}, ',', '.') AS DOUBLE)) AS previous_risk,
             string_split(coalesce(max({cells["alerts"]}), ''), ';') AS previous_alerts,
-            bool_or(TRY_CAST({cells.get("onlist", cells["flagged"])} AS BOOLEAN))
-                OR {"false" if "onlist" in cells else was_urgent} AS was_listed,
-            max(TRY_CAST({cells.get("lastseen", "NULL")} AS DATE)) AS last_seen,
-            {", ".join(texts)}
-        FROM {sheet.scan} WHERE {cells["subjectid"]} <> '' GROUP BY 1""",
+            bool_or(TRY_CAST({cells["on_list" if "on_list" in found else "flagged"]} AS BOOLEAN))
+                OR {"false" if "on_list" in found else was_urgent} AS was_listed,
+            max(TRY_CAST({cells["last_seen"]} AS DATE)) AS last_seen,
+            {", ".join(f"max({cells[name]}) AS {name}" for name in texts)}
+        FROM {scan} WHERE {cells["subject_id"]} <> '' GROUP BY 1""",
         "TABLE",
     )
     has_risk = "previous_risk BETWEEN 0 AND 1 OR standing = 'not_in_records'"
     is_sound = f"coalesce(({has_risk}) AND was_listed IS NOT NULL, false)"
     query = f"SELECT subject_id FROM {table} WHERE NOT {is_sound} LIMIT 1"
-    if unsound := connection.sql(query).fetchall():
-        raise InputError(
-            f"{path}, patient {quoted(unsound[0][0])}: the risk or a flag is unreadable."
-        )
+    for (subject,) in connection.sql(query).fetchall():
+        raise InputError(f"{path}, patient {quoted(subject)}: the risk or a flag is unreadable.")
     return table

@@ -27,7 +27,7 @@ judged AS (
     SELECT
         *,
         1 / (1 + exp(least(
-            -({{ prior }}) - CASE WHEN is_observed THEN {{ intercept }} + {{ slope }} * log_ratio ELSE log_ratio END,
+            -({{ prior_log_odds }}) - CASE WHEN is_observed THEN {{ intercept }} + {{ slope }} * log_ratio ELSE log_ratio END,
             700e0
         ))) AS risk
     FROM weighed

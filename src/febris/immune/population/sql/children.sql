@@ -14,7 +14,7 @@ SELECT
 {% endif %}
 {% if has_ages %}
 {% set undated_age = "CASE WHEN code = 'age' AND observed IS NULL THEN amount END" %}
-        CASE WHEN max({{ undated_age }}) - min({{ undated_age }}) > {{ CLASHING_YEARS }} THEN -1e18 END,
+        CASE WHEN max({{ undated_age }}) - min({{ undated_age }}) > {{ unread.CLASHING_YEARS }} THEN -1e18 END,
 {% endif %}
         min(CASE WHEN is_unread THEN coalesce(known, -1e18) END),
         1e18

@@ -18,7 +18,7 @@ WITH results AS (
 
 SELECT subject_id
 FROM results
-WHERE {{ is_decisive }} AND is_newest AND high > {{ factor }} * low AND high - low > {{ amount }}
+WHERE {{ is_decisive }} AND is_newest AND high > {{ unread.CLASHING_FACTOR }} * low AND high - low > {{ amount }}
 UNION ALL
 SELECT parts.subject_id
 FROM results AS parts

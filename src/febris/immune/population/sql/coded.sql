@@ -10,14 +10,14 @@ SELECT
     CASE WHEN numeric_value IS NULL AND list_contains({{ verdicts }}, text_value) THEN text_value END AS word,
     CASE WHEN code = 'birth_date' THEN epoch(TRY_CAST(text_value AS TIMESTAMP)) END AS birth,
     kind = 'diagnosis' AS is_diagnosis,
-    coalesce(starts_with(text_value, {{ could_reverse }}), false) AS is_doubtful,
+    coalesce(starts_with(text_value, '{{ unread.COULD_REVERSE }}'), false) AS is_doubtful,
     (
-        code = {{ unread }}
+        code = '{{ unread.UNREAD }}'
 {% if harmless %}
         AND NOT coalesce(text_value IN (FROM {{ harmless }}) AND coalesce(organism, antibiotic) IS NULL, false)
 {% endif %}
     ) OR (
-        ({% for prefix in prefixes %}starts_with(text_value, {{ prefix }}){{ " OR " if not loop.last }}{% endfor %})
+        ({% for prefix in unread.PREFIXES %}starts_with(text_value, '{{ prefix }}'){{ " OR " if not loop.last }}{% endfor %})
         AND (is_diagnosis OR list_contains({{ doubted }}, code))
     ) AS is_unread,
     is_diagnosis OR (kind <> 'static' AND list_contains({{ doubted }}, code)) AS is_about_child,

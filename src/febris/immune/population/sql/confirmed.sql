@@ -1,5 +1,5 @@
 -- The diagnoses and causes that are coded on two dates, or beside what confirms them. Their slots
--- are negative. The twin of `Causes.confirmed`.
+-- are negative. The twin of `Evidence._find_causes`.
 {% set day = "coalesce(floor(observed / %s), -1e18)" % DAY %}
 WITH coded AS (
     SELECT subject_id, slot, min({{ day }}) < max({{ day }}) AS is_repeated

@@ -23,7 +23,7 @@ JOIN immune_explanations AS rules
     ON rules.cause_slot = causes.slot AND rules.finding_slot = mentions.slot
 WHERE coalesce(age >= from_age AND age < to_age, is_ageless)
     AND CASE
-        WHEN mentions.observed IS NULL OR causes.observed IS NULL THEN is_standing
+        WHEN mentions.observed IS NULL OR causes.observed IS NULL THEN is_long_term
         ELSE mentions.observed BETWEEN causes.observed - lead_time AND causes.ended + tail_time
     END
 GROUP BY 1, 2, 3

@@ -1,5 +1,5 @@
 -- Treatments, cultures and relatives' diagnoses under the codes that they imply. The twin of
--- `_implied` in child_record.py.
+-- `_implied` in child/record.py.
 WITH implied AS (
     SELECT
         subject_id,

@@ -9,3 +9,4 @@ WHERE is_diagnosis
     AND NOT is_meant
     AND coalesce(known <= cutoff AND observed >= cutoff - {{ WINDOW }}, true)
 GROUP BY coded.code
+HAVING cases >= {{ fewest_cases }}

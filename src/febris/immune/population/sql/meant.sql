@@ -43,7 +43,7 @@ JOIN immune_meanings AS meanings ON meanings.code = implied.code
 
 UNION ALL
 
--- The twin of `with_globulin`.
+-- The twin of `ChildFile.add_results`.
 SELECT
     subject_id, NULL, false, true, '{{ globulin }}', {{ difference }}, NULL, NULL, false,
     {{ "observed," if has_implied }}

@@ -1,4 +1,4 @@
--- The findings that follow from separate episodes of others. The twin of `episode_starts`.
+-- The findings that follow from separate episodes of others. The twin of `_episode_starts`.
 {% from "immune/population/sql/masks.sql" import fold %}
 WITH repeated AS (
     -- Days are shifted so that they are positive and under a million.

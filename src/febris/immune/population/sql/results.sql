@@ -1,5 +1,5 @@
 -- Each result's verdict on each finding: 1 beyond the limit, 0 within it, and -1 where it is left
--- open. The twin of lab_results.py.
+-- open. The twin of child/results.py.
 {% set sample = "subject_id, code, observed, ago, age, amount, comparator, word, is_doubtful" %}
 WITH banded AS (
     SELECT

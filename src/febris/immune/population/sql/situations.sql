@@ -3,8 +3,8 @@ SELECT
     *,
 {% for group in groups %}
 {% for w in words %}
-    has{{ w }} & CASE WHEN age >= {{ group.to_age }} THEN 0 ELSE {{ group.mask[w] }} END AS {{ group.name }}{{ w }},
+    has{{ w }} & CASE WHEN age >= {{ double(group.to_age) }} THEN 0 ELSE {{ group.mask[w] }} END AS {{ group.name }}{{ w }},
 {% endfor %}
 {% endfor %}
-    CASE {% for age in ages | reverse %}WHEN age >= {{ age }} THEN {{ age }} {% endfor %}ELSE -1e0 END AS age_step
+    CASE {% for age in ages | reverse %}WHEN age >= {{ double(age) }} THEN {{ double(age) }} {% endfor %}ELSE -1e0 END AS age_step
 FROM immune_profiles

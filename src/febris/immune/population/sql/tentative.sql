@@ -1,5 +1,5 @@
 -- Counts that await a repeat, what is put down to a cause that is coded once, and the lesser findings
--- of one illness. The twin of `_discount`.
+-- of one illness. The twin of `_discounts`.
 WITH spells AS (
     SELECT
         subject_id,

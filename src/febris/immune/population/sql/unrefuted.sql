@@ -1,5 +1,5 @@
 -- Each code and each abnormal result, with the normal results that followed it. The twin of
--- `_abnormal`, `_against_normals` and `_settled`.
+-- `_abnormal` and `against_normals`.
 {% set kept = "subject_id, slot, observed, ago, is_current, age" %}
 {% if not has_results %}
 SELECT {{ kept }}, false AS is_result, false AS is_mild, 0 AS normals, false AS is_cleared

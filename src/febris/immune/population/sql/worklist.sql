@@ -79,7 +79,7 @@ written AS (
         review_covers,
 {% endif %}
         reasons,
-        -- The twin of `Shown` in label_file.py.
+        -- The twin of `Shown` in reviews.py.
         CASE WHEN flagged OR has_emergency OR on_list THEN concat_ws(
             ';',
             coalesce(make_timestamp((last_seen * 1e6)::BIGINT)::DATE::VARCHAR, ''),

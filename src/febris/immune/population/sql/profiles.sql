@@ -1,5 +1,5 @@
 -- One row a patient, with their slots as bits: `has` holds all, and `sure` all but the tentative.
--- With the steps before it, this is the twin of `gather` in evidence.py.
+-- With the steps before it, this is the twin of `Evidence`.
 {% from "immune/population/sql/masks.sql" import age %}
 {% set beyond = words | length * WORD %}
 {% macro bits(first) %}

@@ -1,18 +1,19 @@
 """How well scores and categories agree with the truth."""
 
 from collections import Counter
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Callable, Sequence
+from itertools import compress, pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.metrics import roc_curve
 
-from febris.immune.population.labelled import LabelledChild
+from febris.immune.network import Network
+from febris.immune.population.cohort import LabelledChild
 
 Floats = NDArray[np.float64]
-RESAMPLES = 1000
+_RESAMPLES, _FOLDS = 1000, 5
 _RISK_BANDS = (0, 0.005, 0.01, 0.02, 0.055, 0.15, 0.5, 1)
 
 
@@ -23,11 +24,23 @@ class KnownTruth:
         self.members, self.prevalence = members, prevalence
         self.is_case = np.array([member.is_case for member in members])
         self.clusters = np.unique([member.cluster for member in members], return_inverse=True)[1]
+        self.categories = Counter(member.category for member in members if member.category)
         self._sampled = np.array([member.weight for member in members])
         # Weights under which the cohort is a population with this prevalence.
         cases, controls = (self._sampled[side].sum() for side in (self.is_case, ~self.is_case))
         by_side = np.where(self.is_case, prevalence / cases, (1 - prevalence) / controls)
         self.weights = self._sampled * by_side
+
+    def held_out(self, fit: Callable[[list[LabelledChild]], Network]) -> list[Network]:
+        """For each member, a fit to the other folds of whole clusters; none if they are too few."""
+        # Dealing out the clusters that hold cases first spreads them evenly over the folds.
+        has_case = np.bincount(self.clusters, self.is_case) > 0
+        order = np.lexsort((np.random.default_rng(0).random(len(has_case)), ~has_case))
+        folds = (np.argsort(order) % _FOLDS)[self.clusters]
+        if min(len(set(folds[side])) for side in (self.is_case, ~self.is_case)) < 2:
+            return []
+        fits = [fit(list(compress(self.members, folds != fold))) for fold in range(_FOLDS)]
+        return [fits[fold] for fold in folds]
 
     def discrimination(self, scores: ArrayLike, threshold: ArrayLike) -> dict[str, Any]:
         """The ROC curve, and what flagging above the threshold, or above the best one, does."""
@@ -46,18 +59,15 @@ class KnownTruth:
         """With a 95% interval from resampling whole clusters."""
         levels = np.unique(scores, return_inverse=True)[1]
 
-        def area(weights: Floats) -> float:
+        def area(weights: NDArray[Any]) -> float:
             cases = np.bincount(levels, weights * self.is_case)
             controls = np.bincount(levels, weights * ~self.is_case)
             pairs = cases.sum() * controls.sum()
             return float(cases @ (controls.cumsum() - controls / 2) / pairs) if pairs else np.nan
 
         random, count = np.random.default_rng(0), self.clusters.max() + 1
-        draws = (
-            np.bincount(random.integers(count, size=count), minlength=count)
-            for _ in range(RESAMPLES)
-        )
-        areas = [area(draw[self.clusters].astype(float)) for draw in draws]
+        draws = (random.integers(count, size=count) for _ in range(_RESAMPLES))
+        areas = [area(np.bincount(draw, minlength=count)[self.clusters]) for draw in draws]
         interval = np.nanpercentile(areas, [2.5, 97.5]).tolist()
         return {"auroc": area(np.ones(len(scores))), "auroc_interval": interval}
 
@@ -91,10 +101,6 @@ class KnownTruth:
             for low, high in pairwise(_RISK_BANDS)
             if (inside := (values > low) & (values <= high)).any()
         ]
-
-    @property
-    def categories(self) -> Counter[str]:
-        return Counter(member.category for member in self.members if member.category)
 
     def top_two(self, answers: Sequence[Sequence[str]]) -> dict[str, Any] | None:
         """How often a case's category is among those named. No guidance counts as a miss."""

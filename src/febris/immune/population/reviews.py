@@ -4,22 +4,22 @@ import csv
 import io
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import date, datetime, time
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from febris.display.console import warn
 from febris.display.prose import counted, listing, quoted
 from febris.errors import InputError
-from febris.events.checking.cells import cleaned, trimmed
+from febris.events.checking.cells import FORMULA_GUARD, cleaned, trimmed
 from febris.events.checking.times import Clock
 from febris.events.options import ReadOptions
 from febris.events.vocabulary.variables import folded
-from febris.io.database import Connection
+from febris.io.database import Connection, literal
 from febris.io.outputs import replacing_file
 from febris.io.text_files import open_text
+from febris.sources import Records, path_of
 from febris.sources.events_file.sheets import open_sheet
 
 DIAGNOSED, DISMISSED, REFERRED, OPEN = STATUSES = ("diagnosed", "dismissed", "referred", "open")
@@ -31,10 +31,9 @@ ID_HEADERS = ("subjectid", "patientid", "id", "subject", "patient", "mrn")
 _HEADERS = {
     "id": ID_HEADERS,
     "status": ("case", "iscase", "status", "review", "decision", "label", "outcome", "group"),
-    "category": ("category",),
     "cluster": ("cluster", "pmid"),
     "date": ("date", "reviewdate", "reviewed", "reviewedon", "time"),
-    **{name: (name,) for name in ("note", "reviewer", "shown", "format")},
+    **{name: (name,) for name in ("category", "note", "reviewer", "shown", "format")},
 }
 _WORDS = {status: status for status in STATUSES}
 _WORDS |= dict.fromkeys(["case", "1", "true", "yes", "y", "confirmed"], DIAGNOSED)
@@ -85,6 +84,14 @@ class Label(NamedTuple):
         if seen and self.written and seen > self.written.date():
             return datetime.combine(seen, time.max)
         return self.written
+
+    def __str__(self) -> str:
+        if self.fault or not self.written:
+            return "unreadable" if self.fault else self.status
+        has_time = self.written.time() != time.max
+        words = f"{self.status} {self.written:{'%Y-%m-%d %H:%M' if has_time else '%Y-%m-%d'}}"
+        words += f" by {self.reviewer}" if self.reviewer else ""
+        return f"{words}: {self.note}" if self.note else words
 
 
 def record_review(
@@ -160,11 +167,29 @@ def _rewriting(path: Path) -> Iterator[list[str]]:
                 path.chmod(before.st_mode)
 
 
+def find_columns(
+    connection: Connection, table: Records, headers: Mapping[str, Sequence[str]]
+) -> tuple[str, dict[str, str]]:
+    """A table's scan, and as text each cell that it has under one of that cell's folded headers."""
+    if (path := path_of(table)) and not path.exists():
+        raise InputError(f"{path}: there is no such file.")
+    known = {header for own in headers.values() for header in own}
+    sheet = open_sheet(connection, table, lambda row: len(known.intersection(map(folded, row))))
+    columns = {folded(header): f"({cell})::VARCHAR" for header, cell in reversed(sheet.columns)}
+    found = {name: [columns[h] for h in own if h in columns] for name, own in headers.items()}
+    return sheet.scan, {name: cells[0] for name, cells in found.items() if cells}
+
+
+def id_in(cell: str) -> str:
+    """SQL for an id, less the apostrophe that keeps a spreadsheet from running it."""
+    return rf"regexp_replace(trim({cell}), {literal(FORMULA_GUARD)}, '\1')"
+
+
 def read_labels(
     connection: Connection, path: Path, categories: Collection[str], options: ReadOptions
 ) -> dict[str, Label]:
     """Each child's label. A row that cannot be read is refused, unless a later one replaces it."""
-    labels = _in_force(path, _rows(connection, path, categories, options))
+    labels = _in_force(path, _rows(connection, path, categories, options, needs_date=False))
     for subject, label in labels.items():
         if label.fault:
             raise InputError(f"{path}, patient {quoted(subject)}: {label.fault}")
@@ -176,7 +201,7 @@ def read_reviews(
     path: Path,
     categories: Collection[str],
     options: ReadOptions,
-    at: datetime | None,
+    at: datetime | None = None,
 ) -> dict[str, Label]:
     """Each child's review as it stood on the day of `at`. A bad row harms only that child."""
     rows = [
@@ -200,10 +225,8 @@ def _in_force(path: Path, rows: Iterable[tuple[str, Label]]) -> dict[str, Label]
         elif OPEN in (above.status, label.status) and (above.written or label.written):
             labels[subject] = label
         elif above[:3] != label[:3]:
-            raise InputError(
-                f"{path}, patient {quoted(subject)}: two rows disagree. Keep one, or give each a "
-                "date."
-            )
+            advice = "Keep one, or give each a date."
+            raise InputError(f"{path}, patient {quoted(subject)}: two rows disagree. {advice}")
     return labels
 
 
@@ -212,72 +235,54 @@ def _rows(
     path: Path,
     categories: Collection[str],
     options: ReadOptions,
-    *,
-    needs_date: bool = False,
+    needs_date: bool,
 ) -> Iterator[tuple[str, Label]]:
-    if not path.exists():
-        raise InputError(f"{path}: there is no such file.")
-    known = {header for headers in _HEADERS.values() for header in headers}
-    sheet = open_sheet(connection, path, lambda row: len(known.intersection(map(folded, row))))
-    columns = {folded(header): cell for header, cell in reversed(sheet.columns)}
-    cells = {
-        name: next((columns[header] for header in headers if header in columns), None)
-        for name, headers in _HEADERS.items()
-    }
-    if not cells["id"] or not (cells["status"] or cells["category"]):
+    scan, cells = find_columns(connection, path, _HEADERS)
+    if "id" not in cells or not cells.keys() & {"status", "category"}:
         raise InputError(f"{path} needs the column subject_id, and case, status or category.")
-    if needs_date and not cells["date"]:
+    if needs_date and "date" not in cells:
         raise InputError(f"{path} has no column date: {_UNDATED}")
-    select = ", ".join(f"({cell or 'NULL'})::VARCHAR" for cell in cells.values())
-    rows = connection.sql(f"SELECT {select} FROM {sheet.scan}").fetchall()
-    clock, times = Clock.reading([row[4] for row in rows if row[4]], options)
-    by_spelling = {folded(name): name for name in categories}
-    for written_id, status, category, cluster, day, note, reviewer, shown, version in rows:
+    select = ", ".join(cells.get(name, "NULL") for name in _HEADERS)
+    rows = connection.sql(f"SELECT {select} FROM {scan}").fetchall()
+    clock, times = Clock.reading([day for _, _, _, day, *_ in rows if day], options)
+    for written_id, status, cluster, day, category, note, reviewer, shown, version in rows:
         if not (subject := trimmed(written_id or "")) or folded(subject) in ID_HEADERS[:2]:
             continue
         number = int(match[1]) if (match := re.fullmatch(r"(\d{1,4})(\.0)?", version or "")) else 1
         if shown and number > REVIEW_FORMAT:
             raise InputError(f"{path} has reviews in format {number}. Upgrade febris.")
-        if not cells["status"]:
+        if "status" not in cells:
             status = DIAGNOSED if cleaned(category) else DISMISSED
         try:
             if (written := times.get(day)) == datetime.min:
                 raise InputError(f"the date {clock.complaint(day)}")
             if written and (written := clock.on_wall(written)).time() == time.min:
                 written = datetime.combine(written, time.max)
-            label = Label(
-                _status(cleaned(status) or ""),
-                _category(cleaned(category), by_spelling),
-                cleaned(cluster),
-                written,
-                cleaned(note),
-                cleaned(reviewer),
-                Shown.read(shown.strip()) if cleaned(shown) else None,
-                number,
-            )
+            verdict = _status(cleaned(status) or ""), _category(cleaned(category), categories)
+            seen = Shown.read(shown.strip()) if cleaned(shown) else None
+            remarks = cleaned(note), cleaned(reviewer)
+            yield subject, Label(*verdict, cleaned(cluster), written, *remarks, seen, number)
         except InputError as error:
-            label = Label(OPEN, fault=str(error))
-        yield subject, label
+            yield subject, Label(OPEN, fault=str(error))
 
 
-def warn_of_strangers(path: Path, labelled: int, found: int) -> None:
-    if found < labelled:
-        warn(
-            f"{path} names {counted(labelled - found, 'patient')} whom the records do not hold, "
-            f"of {labelled:,}. Ids must match exactly: a spreadsheet turns 007 into 7."
-        )
+def strangers_named(count: int, of: int) -> str:
+    return (
+        f"{counted(count, 'patient')} whom the records do not hold, of {of:,}. Ids must match "
+        "exactly: a spreadsheet turns 007 into 7."
+    )
 
 
 def _status(cell: str) -> str:
     word = folded(re.sub(r"^([01])[.,]0+$", r"\1", cell))
     if word not in _WORDS or (word.isdigit() and not cell[0].isdigit()):
-        raise InputError(
-            f"write {listing(['case', 'control', *STATUSES], 'or')}, not {quoted(cell)}."
-        )
+        wanted = listing(["case", "control", *STATUSES], "or")
+        raise InputError(f"write {wanted}, not {quoted(cell)}.")
     return _WORDS[word]
 
 
-def _category(cell: str | None, by_spelling: Mapping[str, str]) -> str | None:
-    if cell and folded(cell) not in by_spelling:
-        raise InputError(f"{quoted(cell)} is not {listing(by_spelling.values(), 'or')}.")
-    return by_spelling[folded(cell)] if cell else None
+def _category(cell: str | None, categories: Collection[str]) -> str | None:
+    name = cell and next((name for name in categories if folded(name) == folded(cell)), None)
+    if cell and not name:
+        raise InputError(f"{quoted(cell)} is not {listing(categories, 'or')}.")
+    return name or None

@@ -3,13 +3,15 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 from math import inf
 from typing import Annotated, Literal, get_args
 
 from msgspec import Meta
 
-from febris.immune.code_index import CodeSet
+from febris.events.vocabulary.diagnoses import diagnosis_code
 from febris.io.typed import Amount, Unwanted, Words, listed
+from febris.site import Site
 
 GROUPS = {
     "history": "History and examination",
@@ -18,7 +20,8 @@ GROUPS = {
     "informative": "Highly informative",
     "immunology": "First-line immunology",
 }
-_STANDING_DAYS = 180
+_LONG_TERM_DAYS = 180
+Group = Literal["history", "laboratory", "infection", "informative", "immunology"]
 Chance = Annotated[float, Meta(gt=0, lt=1)]
 # The words in which a laboratory may give a result, as `words.csv` spells them.
 Verdict = Literal["normal", "abnormal", "low", "high", "positive", "negative"]
@@ -52,20 +55,57 @@ def weights_of(cell: str | Mapping[str, float], _site: object = None) -> dict[st
     raise Unwanted("weights above 0, as in PAD:4;T/CID:2")
 
 
+def _listed_code(system: str, cell: str, site: Site) -> str:
+    """A table's code as a checked one, keeping any minus."""
+    if not site.changes:  # The tests check the shipped codes, which would cost each command 20 ms.
+        return "-" * cell.startswith("-") + system + cell.removeprefix("-").replace(".", "")
+    if (code := diagnosis_code(system + cell.removeprefix("-"))) is None:
+        raise Unwanted(f"a list of codes, which {cell!r} is not")
+    return f"-{code}" if cell.startswith("-") else code
+
+
 @dataclass(frozen=True, kw_only=True)
-class Finding(CodeSet):
-    finding: Annotated[str, _identifier]
+class CodedRow:
+    """What findings and marks share. A code includes its descendants; a minus takes some out."""
+
     label: str = ""
+    icd10cm: tuple[Annotated[str, partial(_listed_code, "ICD10CM:")], ...] = ()
+    icd10: tuple[Annotated[str, partial(_listed_code, "ICD10:")], ...] = ()  # where WHO differs
+    icd9cm: tuple[Annotated[str, partial(_listed_code, "ICD9CM:")], ...] = ()
+    hpo: tuple[Annotated[str, partial(_listed_code, "")], ...] = ()
+    lasting: bool = False  # congenital, chronic or a sentinel infection: it never expires
+    from_age: Amount = 0
+    to_age: Amount = inf
+    scid_points: int = 0
+
+    @cached_property
+    def included(self) -> list[str]:
+        cells = self.icd10cm + self.icd10 + self.icd9cm + self.hpo
+        return [code for code in cells if not code.startswith("-")]
+
+    @cached_property
+    def excluded(self) -> list[str]:
+        cells = self.icd10cm + self.icd10 + self.icd9cm + self.hpo
+        return [code.removeprefix("-") for code in cells if code.startswith("-")]
+
+    @property
+    def is_ageless(self) -> bool:
+        return self.from_age == 0 and self.to_age == inf
+
+    def applies_at(self, age: float | None) -> bool:
+        return self.is_ageless if age is None else self.from_age <= age < self.to_age
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding(CodedRow):
+    finding: Annotated[str, _identifier]
     synonyms: tuple[str, ...] = ()  # everyday words; after a ~, too loose for more than a search
-    group: Literal["history", "laboratory", "infection", "informative", "immunology"] = (
-        "informative"
-    )
+    group: Group = "informative"
     core: bool = False
     with_disease: Chance
     without_disease: Chance
     # How many times commoner it is in a category than in those that are not named.
     categories: Annotated[Mapping[str, float], weights_of] = field(default_factory=dict, hash=False)
-    lasting: bool = False  # congenital, chronic or a sentinel infection: it never expires
     acute: bool = False  # it comes with an illness, and shares that illness's weight
     covers: tuple[str, ...] = ()  # broader findings, which must not be counted beside it
     cleared_by: tuple[str, ...] = ()  # ruling out one of these rules it out too
@@ -73,13 +113,10 @@ class Finding(CodeSet):
     repeats: tuple[str, ...] = ()  # it also follows from separate episodes of these
     episodes: Annotated[int, Meta(ge=1)] = 1
     gap_days: Amount = 0  # a new episode starts more than this after the last one did
-    from_age: Amount = 0
-    to_age: Amount = inf
     # A syndrome follows from all its `signs` and `least` of `some_signs`, however long ago.
     signs: Signs = ()
     some_signs: Signs = ()
     least: int = 0
-    scid_points: int = 0
     hlh_points: int = 0
     genes: tuple[str, ...] = ()  # those that it points to
     fixed: bool = False  # too rare to learn from one site
@@ -96,12 +133,6 @@ class Finding(CodeSet):
     def is_syndrome(self) -> bool:
         return bool(self.signs or self.some_signs)
 
-    def counts_at(self, age: float | None) -> bool:
-        """Whether an episode at this age is one of its own."""
-        if age is None:
-            return self.from_age == 0 and self.to_age == inf
-        return self.from_age <= age < self.to_age
-
     def likelihood_ratio(self, present: bool = True) -> float:
         if present:
             return self.with_disease / self.without_disease
@@ -109,11 +140,10 @@ class Finding(CodeSet):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CodeMark(CodeSet):
+class CodeMark(CodedRow):
     """Codes and drugs that are no evidence, but name a diagnosis or explain findings."""
 
     mark: str
-    label: str = ""
     # A `context` is a `secondary` cause that is mentioned only when it explains something.
     role: Literal["diagnosis", "weak", "secondary", "context"]
     category: str = ""
@@ -121,24 +151,16 @@ class CodeMark(CodeSet):
     # It takes codes on two dates, one of its drugs, or a code and one of these marks.
     confirmed_by: tuple[str, ...] = ()
     once: bool = False  # it is often coded only once, and then discounts what it would explain
-    lasting: bool = False
     explains: tuple[str, ...] = ()  # findings, or groups of them
     softens: tuple[str, ...] = ()  # findings whose counts it makes await a repeat
     masks: tuple[str, ...] = ()  # tests whose normal results are not the child's own
     days_before: float = 0  # below zero, it begins that long after its code
     days_after: Amount = 0
-    from_age: Amount = 0
-    to_age: Amount = inf
-    scid_points: int = 0
 
     @property
-    def is_ageless(self) -> bool:
-        return self.from_age == 0 and self.to_age == inf
-
-    @property
-    def is_standing(self) -> bool:
+    def is_long_term(self) -> bool:
         """It holds for so long that it explains a finding even where one of them has no date."""
-        return self.days_after >= _STANDING_DAYS
+        return self.days_after >= _LONG_TERM_DAYS
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "label", self.label or self.mark)

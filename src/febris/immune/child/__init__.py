@@ -1,0 +1,1 @@
+"""One child, in Python: from a record or typed details to an answer."""
