@@ -29,7 +29,9 @@ def advice_by_patient():
 def faults(advice, answer):
     running = {*advice.running, *advice.prophylaxis, *advice.to_json()["gut_only"]}
     given = running.difference(advice.stop).union(advice.recommended or ())
-    others = " ".join([*advice.also_give, *advice.situation.medications_given(24)]).lower()
+    patient = advice.situation.snapshot
+    lately = [drug for drug, last in patient.medications.items() if patient.hours_since(last) <= 24]
+    others = " ".join([*advice.also_give, *lately]).lower()
     kinds = {alert.kind for alert in advice.alerts}
     if advice.action not in answer["actions"]:
         yield f"says {advice.action}"

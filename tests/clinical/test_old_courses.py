@@ -25,7 +25,7 @@ def test_a_later_rate_replaces_the_earlier_and_zero_stops_it():
     rates = [(0, 0.3), (2, 0.05), (4, 0)]
     rows = [row("norepinephrine", time, rate) for time, rate in rates]
     rows += [row("map", time, 85) for time in range(0, 60, 12)]
-    assert snapshot(*rows, at=3).supports["norepinephrine"] == (hour(0), 0.05)
+    assert snapshot(*rows, at=3).supports["norepinephrine"] == hour(0)
     assert not snapshot(*rows, at=5).supports
     assert sofa_of(snapshot(*rows, at=50), 47) == [4, 0]
 

@@ -51,7 +51,7 @@ def allergic(text):
 
 
 def barred(situation, drugs=(V, T, C)):
-    return tuple(drug for drug in drugs if allergy_reasons(situation, drug, excluding=True))
+    return tuple(drug for drug in drugs if drug in allergy_reasons(situation, excluding=True))
 
 
 def told(situation):
@@ -96,7 +96,7 @@ def test_cross_reaction_follows_the_side_chain_or_the_class(text, excluded, allo
     ],
 )
 def test_what_only_calls_for_care(text, drug, rule):
-    found = allergy_reasons(allergic(text), drug, excluding=False)
+    found = allergy_reasons(allergic(text), excluding=False).get(drug, [])
     assert [reason.rule for reason in found] == ([rule] if rule else [])
 
 

@@ -5,7 +5,7 @@ from pharmacy import C, T, V, changed, snapshot
 from febris import InputError
 from febris.events.vocabulary.drugs import antibiotics
 from febris.sepsis.formulary.drugs import Formulary
-from febris.sepsis.formulary.therapy import therapy_of
+from febris.sepsis.situation.therapy import Therapy
 from febris.site import SHIPPED
 
 FORMULARY = Formulary.of()
@@ -79,7 +79,7 @@ def test_interactions(drugs, rules):
 
 
 def therapy(*rows, at):
-    return therapy_of(snapshot(row("icu_admission", 0), *rows, at=at), FORMULARY)
+    return Therapy(snapshot(row("icu_admission", 0), *rows, at=at), FORMULARY)
 
 
 def test_an_oral_step_down_continues_the_therapy():

@@ -35,7 +35,7 @@ def limited(situation):
 
 
 def gaps(situation, drugs=(V, T, C)):
-    return " ".join(alert.message for alert in missing_results(situation, drugs))
+    return missing_results(situation, drugs)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from febris.events.unread import doubts
 from febris.sepsis.advice import advise
 from febris.sepsis.formulary.drugs import Formulary
 from febris.sepsis.formulary.thresholds import thresholds
-from febris.sepsis.patient.sofa import sofa_hours
+from febris.sepsis.patient.history import sofa_hours
 from febris.sepsis.situation.conditions import signs_in_record
 from febris.site import SHIPPED
 from febris.web.by_hand.amending import Entry, amended, typed_patient
@@ -132,7 +132,7 @@ def test_every_choice_reaches_the_advice():
             assert bool(infection.syndromes) == bool(stated), key
         elif tick.group in (CONDITION, HISTORY):
             patient = situation.snapshot
-            assert signs_in_record(situation) or patient.states or patient.supports, key
+            assert signs_in_record(patient) or patient.states or patient.supports, key
 
 
 def test_a_blank_sofa_is_unknown_and_allows_no_narrowing():

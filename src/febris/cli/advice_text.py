@@ -1,4 +1,4 @@
-"""Advice as the terminal shows it."""
+"""Advice, its replay, and what an edit to the rules changes, as the terminal shows them."""
 
 from collections.abc import Sequence
 
@@ -8,9 +8,10 @@ from rich.text import Text
 
 from febris.display.console import plain_table, stdout_console
 from febris.display.prose import capital, excerpt, in_sentence
-from febris.sepsis.advice import Action, Advice, Appraisal, Urgency
+from febris.sepsis.advice import Action, Advice, Alert, Appraisal, Urgency
 from febris.sepsis.advice.answer import SCOPE
 from febris.sepsis.advice.forecasts import score_name
+from febris.sepsis.unit.comparison import Difference
 from febris.sepsis.unit.reviews import GAIN_CAVEAT, Review
 
 _MARKS = {
@@ -132,3 +133,24 @@ def print_reviews(reviews: Sequence[Review]) -> None:
     console.print(table)
     caveat = f"{GAIN_CAVEAT} " if first.provenance else ""
     console.print(f"{caveat}{first.trained_on} {SCOPE}\n", style="dim")
+
+
+def print_differences(differences: Sequence[Difference]) -> None:
+    console, table = stdout_console(), plain_table("Time", "Before", "With the edits")
+    console.rule(Text(f"Patient {excerpt(differences[0].after.subject_id)}", "bold"), align="left")
+    table.columns[0].no_wrap = True
+    for one in differences:
+        sides = (one.before, one.ended_alerts), (one.after, one.new_alerts)
+        cells = (_side(advice, alerts, one.changed) for advice, alerts in sides)
+        table.add_row(f"{one.after.at:{_TIME}}", *cells)
+    console.print(table)
+
+
+def _side(advice: Advice, alerts: Sequence[Alert], changed: Sequence[str]) -> str:
+    lines = [advice.headline, *(f"{one.urgency.capitalize()}: {one.message}" for one in alerts)]
+    if "course_ends" in changed and advice.course_ends:
+        lines.append(f"The course ends on {advice.course_ends:%Y-%m-%d}.")
+    if "doses" in changed:
+        name = advice.situation.formulary.label
+        lines += (f"{name(dose.drug)}: {dose.text}" for dose in advice.doses)
+    return "\n".join(lines)

@@ -10,7 +10,8 @@ from functools import partial
 from io import StringIO
 from typing import Any, NamedTuple
 
-from febris.cli.options import print_json
+from febris.cli import advice_text
+from febris.cli.options import json_line, print_json
 from febris.display.console import warn
 from febris.io.workers import map_shards
 from febris.sepsis.advice import Advice
@@ -75,45 +76,37 @@ class Printer:
         return counts
 
     def advice(self, cases: Sequence[Case]) -> list[Printed]:
-        answers = advise_cases(self.brief, self.at, cases)
-        return [Printed(self._captured(self.print_advice, advice)) for advice in answers]
+        return [Printed(self.shown(one)) for one in advise_cases(self.brief, self.at, cases)]
 
-    def print_advice(self, advice: Advice) -> None:
+    def shown(self, advice: Advice) -> str:
         if self.as_json:
             explained = {"explanation": advice.explain()} if self.explains else {}
-            print_json(advice.to_json() | explained)
-            return
-        from febris.cli.advice_text import print_advice, print_explanation
-
-        print_advice(advice)
-        if self.explains:
-            print_explanation(advice)
+            return json_line(advice.fields() | explained)
+        explanation = self._captured(advice_text.print_explanation, advice) if self.explains else ""
+        return self._captured(advice_text.print_advice, advice) + explanation
 
     def reviews(self, cases: Sequence[Case]) -> list[Printed]:
-        from febris.cli.advice_text import print_reviews
-
         printed = []
         for reviews in (reviews_of_case(case, self.brief) for case in cases):
             if self.remember:
                 self.remember([review.advice for review in reviews])
-            printed.append(Printed(self._all(print_reviews, reviews), len(reviews)))
+            if self.as_json or not reviews:
+                text = "".join(json_line(r.advice.fields() | r.circumstances()) for r in reviews)
+            else:
+                text = self._captured(advice_text.print_reviews, reviews)
+            printed.append(Printed(text, len(reviews)))
         return printed
 
     def differences(self, pairs: Sequence[tuple[Case, Case]]) -> list[Printed]:
-        from febris.cli.comparison_text import print_differences
-
         printed = []
         for reviews in (compared_reviews(*pair, self.brief) for pair in pairs):
             changed = [one for one in reviews if one.changed]
-            printed.append(
-                Printed(self._all(print_differences, changed), len(reviews), len(changed))
-            )
+            if self.as_json or not changed:
+                text = "".join(json_line(one.to_json()) for one in changed)
+            else:
+                text = self._captured(advice_text.print_differences, changed)
+            printed.append(Printed(text, len(reviews), len(changed)))
         return printed
-
-    def _all(self, print_text: Callable[[Any], None], answers: Sequence[Any]) -> str:
-        if self.as_json or not answers:
-            return "".join(self._captured(print_json, one.to_json()) for one in answers)
-        return self._captured(print_text, answers)
 
     def _captured(self, write: Callable[[Any], None], answer: Any) -> str:
         with redirect_stdout(_Buffer(self.is_terminal, self.encoding)) as buffer:

@@ -15,11 +15,17 @@ _BEYOND_ASCII = re.compile(r"[^\x00-\x7e]+")
 
 
 def print_json(answer: dict[str, Any]) -> None:
+    print(json_line(answer), end="")
+
+
+def json_line(answer: dict[str, Any]) -> str:
     """Ten times as quick as `json`, and like it in ASCII, which any terminal or pipe takes."""
     import msgspec
 
     text = msgspec.json.encode(answer, enc_hook=float).decode()
-    print(text if text.isascii() else _BEYOND_ASCII.sub(lambda m: json.dumps(m[0])[1:-1], text))
+    if not text.isascii():
+        text = _BEYOND_ASCII.sub(lambda found: json.dumps(found[0])[1:-1], text)
+    return text + "\n"
 
 
 def add_site(parser: argparse.ArgumentParser) -> None:

@@ -112,8 +112,7 @@ def _recommend(options: argparse.Namespace) -> None:
         raise InputError(f"A page holds {_MOST_ON_A_PAGE} answers. Choose one with --subject.")
     with PAGE_FILE.replacing(options.html, options.input) as draft:
         draft.write_text(advice_page(kept), encoding="utf-8")
-    for advice in kept:
-        printer.print_advice(advice)
+    sys.stdout.writelines(map(printer.shown, kept))
 
 
 def _replay(options: argparse.Namespace) -> None:

@@ -1,22 +1,25 @@
-"""What advice says, as plain data and as JSON."""
+"""What advice says, for Python and as JSON."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, fields, replace
-from datetime import date, datetime
-from enum import StrEnum
+from datetime import date, datetime, timedelta
 from functools import cached_property
 from typing import Any, Literal
 
 import msgspec
 import numpy as np
+from typing_extensions import TypedDict
 
 from febris.display.prose import capital, in_sentence, listing, percent
-from febris.sepsis.antibiogram import CoverChance
+from febris.sepsis.advice import wording
+from febris.sepsis.advice.alerts import Warnings
+from febris.sepsis.advice.explanation import explanation
+from febris.sepsis.advice.forecasts import Basis
+from febris.sepsis.advice.needs import StatedNeed
+from febris.sepsis.advice.outcome import Action, Outcome
+from febris.sepsis.advice.stages import Appraisal
 from febris.sepsis.dosing import UsualDose
-from febris.sepsis.forecaster import Forecast, Provenance, Regimen
+from febris.sepsis.forecaster import Provenance, Regimen
 from febris.sepsis.injuries import INJURIES
 from febris.sepsis.microbiology.organisms import Role
-from febris.sepsis.situation import Situation
 from febris.sepsis.situation.warnings import Alert, Reason
 from febris.sepsis.timeline import OUTCOMES
 
@@ -24,71 +27,7 @@ SCOPE = "Doses are usual IV doses for adults, and no prescription."
 _DECIMALS = 3
 
 
-class Action(StrEnum):
-    START = "start"
-    CONTINUE = "continue"
-    CHANGE = "change"
-    REVIEW = "review"  # Treatment may be complete.
-
-
-class Basis(StrEnum):
-    """The step that chose the recommended regimen."""
-
-    KEPT = "kept"  # There is no reason to change.
-    DRUG_OF_CHOICE = "drug_of_choice"
-    LOWEST_FORECAST = "lowest_forecast"
-    TIE_BREAK = "tie_break"  # The forecast could not choose.
-    GUIDELINE = "guideline"  # There was no forecast to choose by.
-    ONLY_ALLOWED = "only_allowed"
-
-
-@dataclass(frozen=True)
-class Appraisal:
-    """One regimen. It is allowed when there is no reason against it."""
-
-    drugs: Regimen
-    name: str
-    reasons: tuple[Reason, ...]
-    doubts: tuple[Reason, ...]  # It may not treat what this patient is known to have.
-    gaps: tuple[Reason, ...]  # It misses something that is advised, and not required.
-    risks: tuple[Reason, ...]  # It may do harm.
-    cover: CoverChance | None = None
-    score: float | None = None  # what the forecast ranks by, at the horizon
-    row: int | None = None  # its place in the forecast
-
-    @property
-    def is_allowed(self) -> bool:
-        return not self.reasons
-
-    @property
-    def cautions(self) -> tuple[Reason, ...]:
-        return self.doubts + self.gaps + self.risks
-
-
-@dataclass(frozen=True)
-class StatedNeed:
-    """Something that treatment must, or had better, cover."""
-
-    cover: str
-    why: str
-    strength: str
-    rule: str
-    source: str
-
-
-@dataclass(frozen=True)
-class StatedChange:
-    """One reason to change what is running."""
-
-    reason: str  # gap, harm, failure, narrowing or forecast
-    rule: str
-    drug: str | None
-    message: str
-    source: str
-
-
-@dataclass(frozen=True)
-class AssessedRegimen:
+class AssessedRegimen(TypedDict):
     """`cover` has `chance`, `low` and `high`. Each outcome of `forecast` has `mean`, `low` and
     `high` for hours 1 to 48. Every interval is 90%."""
 
@@ -103,8 +42,7 @@ class AssessedRegimen:
     forecast: dict[str, dict[str, list[float | None]]] | None
 
 
-@dataclass(frozen=True)
-class SepsisAdvice:
+class SepsisAdvice(TypedDict):
     """If `recommended` is null, an alert says why. A running drug in neither it nor `stop` is
     left alone. `vancomycin` has `auc24` (mg·h/L) and `level` (mg/L)."""
 
@@ -116,15 +54,15 @@ class SepsisAdvice:
     action: Action | None
     recommended: Regimen | None
     stop: Regimen
-    also_give: tuple[str, ...]
+    also_give: tuple[str, ...]  # from outside the formulary, such as "IV aciclovir"
     headline: str
     summary: str
     basis: Basis | None
-    tied: tuple[Regimen, ...]
-    running: Regimen
+    tied: tuple[Regimen, ...]  # the best allowed regimens, if the forecast cannot tell them apart
+    running: Regimen  # every antimicrobial that was given just before `at`
     gut_only: list[str]
     prophylaxis: Regimen
-    reasons_to_change: tuple[StatedChange, ...]
+    reasons_to_change: tuple[wording.StatedChange, ...]
     day_of_therapy: int | None
     course_ends: date | None
     infection: dict[str, str | bool | None]
@@ -132,58 +70,72 @@ class SepsisAdvice:
     doses: list[dict[str, Any]]
     kidney_function: dict[str, float | str | None]
     vancomycin: dict[str, Any] | None
-    alternatives: tuple[Regimen, ...]
+    alternatives: tuple[Regimen, ...]  # a few allowed ones, the best first
     cover_basis: str
     simulated: bool
     trained_on: str
     model: Provenance | None
-    tested_risks: tuple[str, ...]
+    tested_risks: tuple[str, ...]  # the injuries whose risk the model was shown to tell
     scope: str
-    alerts: list[Alert]
-    notes: tuple[str, ...]
+    alerts: list[Alert]  # the most urgent first
+    notes: tuple[str, ...]  # worth knowing, and calling for nothing
     regimens: list[AssessedRegimen]
 
 
-@dataclass(frozen=True, eq=False)
 class Advice:
-    subject_id: str
-    at: datetime
-    horizon_hours: int
-    next_review: datetime
-    action: Action | None
-    recommended: Regimen | None
-    stop: Regimen  # A running drug that is neither here nor recommended is left alone.
-    also_give: tuple[str, ...]  # from outside the formulary, such as "IV aciclovir"
-    prophylaxis: Regimen
-    reasons_to_change: tuple[StatedChange, ...]
-    course_ends: datetime | None
-    is_suspected: bool  # whether anything on record points to an infection now
-    basis: Basis | None
-    tied: tuple[Regimen, ...]  # the best allowed regimens, if the forecast cannot tell them apart
-    headline: str
-    summary: str
-    needs: tuple[StatedNeed, ...]
-    regimens: tuple[Appraisal, ...]
-    alternatives: tuple[Regimen, ...]  # a few allowed ones, the best first
-    asked: tuple[Regimen, ...]
-    alerts: tuple[Alert, ...]  # the most urgent first
-    notes: tuple[str, ...]  # worth knowing, and calling for nothing
-    provenance: Provenance | None
-    tested_risks: tuple[str, ...]  # the injuries whose risk the model was shown to tell
-    forecast: Forecast | None = field(repr=False)
-    situation: Situation = field(repr=False)
-    explain: Callable[[], dict[str, Any]] = field(repr=False)  # what each stage found
+    """An outcome put into words. `SepsisAdvice` says what its attributes mean."""
 
-    @property
-    def running(self) -> Regimen:
-        """Every antimicrobial that was treating the patient just before `at`."""
-        return self.situation.running
+    def __init__(self, outcome: Outcome) -> None:
+        facts, stages, choice = outcome.facts, outcome.stages, outcome.choice
+        self._outcome, self.situation, self.forecast = outcome, facts, outcome.forecast
+        self.subject_id, self.at = facts.record.subject_id, facts.at
+        self.running, self.prophylaxis = facts.running, facts.prophylaxis
+        self.is_suspected = "suspected" in facts  # Something on record points to an infection now.
+        self.needs, self.asked = tuple(need.stated for need in stages.needs), tuple(stages.asked)
+
+        self.action, self.recommended = outcome.action, outcome.recommended
+        self.stop, self.also_give = outcome.stop, outcome.also_give
+        self.basis, self.tied = choice.basis if choice else None, choice.tied if choice else ()
+        self.alternatives = outcome.alternatives()
+        self.course_ends = facts.course_ends if choice and self.action != Action.REVIEW else None
+        self.horizon_hours = facts.horizon_hours
+        due = self.at + timedelta(hours=self.horizon_hours)
+        trial_ends = facts.on_trial_until if self.action is Action.CONTINUE else None
+        self.next_review = min(due, trial_ends or due)
+
+        warnings = Warnings(outcome)
+        self.alerts, self.notes = warnings.in_order(), tuple(warnings.notes)
+        self.reasons_to_change = tuple(wording.stated_changes(outcome))
+        self.headline = wording.headline(outcome, warnings.checks)
+        self.summary = warnings.why_no_advice or wording.summary(outcome, self.reasons_to_change)
+
+        model = stages.model
+        self.provenance = model.provenance if model else None
+        self.tested_risks = tuple(filter(model.discriminates, INJURIES)) if model else ()
+        self.regimens = self._listed()
+
+    def __repr__(self) -> str:
+        return f"Advice({self.subject_id!r} at {self.at}: {self.headline})"
+
+    def _listed(self) -> tuple[Appraisal, ...]:
+        facts, formulary = self.situation, self.situation.formulary
+        running = () if facts.is_held and formulary.offered == formulary.paper else self.running
+        shown = [*formulary.regimens, self.recommended, running, *self.asked, *self.alternatives]
+        listed = list(filter(None, dict.fromkeys(shown)))
+        covers = zip(
+            map(self._outcome.appraisal, listed), facts.cover.intervals_of(listed), strict=True
+        )
+        return tuple(regimen._replace(cover=cover) for regimen, cover in covers)
+
+    def explain(self) -> dict[str, Any]:
+        """What each stage found."""
+        return explanation(self._outcome)
 
     @cached_property
     def doses(self) -> list[UsualDose]:
         """Of each recommended drug, unless it is running orally."""
-        drugs = (drug for drug in self.recommended or () if drug not in self.situation.by_mouth)
-        return list(map(self.situation.dosing.usual, drugs))
+        dosing, oral = self.situation.dosing, self.situation.therapy.oral
+        return [dosing.usual(drug) for drug in self.recommended or () if drug not in oral]
 
     @property
     def dose_notes(self) -> list[str]:
@@ -251,16 +203,12 @@ class Advice:
         return self.simulation_notice is not None
 
     @property
-    def _has_simulated_rates(self) -> bool:
-        origin = self.situation.antibiogram and self.situation.antibiogram.learned_from
-        return bool(origin and origin.simulated)
-
-    @property
     def simulation_notice(self) -> str | None:
-        made_up = ["This patient is made up."] if self.situation.is_simulated else []
+        codes, rates = self.situation.snapshot.codes, self.situation.antibiogram
+        made_up = ["This patient is made up."] if "simulated" in codes else []
         if self.provenance and self.provenance.simulated:
             made_up.append("The model learned from made-up patients.")
-        if self._has_simulated_rates:
+        if rates and rates.learned_from and rates.learned_from.simulated:
             made_up.append("The antibiogram is of made-up patients.")
         return f"SIMULATED. {' '.join(made_up)} Not for patient care." if made_up else None
 
@@ -278,9 +226,14 @@ class Advice:
         return f"The model was trained on {patients} from {self.provenance.source}."
 
     def to_json(self) -> dict[str, Any]:
-        """In the shape of `SepsisAdvice`. A field that is not made here is one of our own."""
+        """As `--json` prints it, in plain lists, numbers and text."""
+        written = msgspec.json.encode(self.fields(), enc_hook=float)
+        return msgspec.json.decode(written, type=dict[str, Any])
+
+    def fields(self) -> dict[str, Any]:
+        """Those of `SepsisAdvice`, ready to encode. One that is not made here is an attribute."""
         situation, infection = self.situation, self.situation.infection
-        made: dict[str, Any] = {
+        made = {
             "stay_id": situation.stay.stay_id,
             "gut_only": [course.drug for course in situation.therapy.gut_only],
             "day_of_therapy": situation.therapy.day,
@@ -295,18 +248,22 @@ class Advice:
             "vancomycin": situation.dosing.vancomycin.as_json(),
             "model": self.provenance,
             "scope": SCOPE,
-            "alerts": [replace(one, rule=one.rule or one.kind) for one in self.alerts],
+            "alerts": [vars(one) | {"rule": one.rule or one.kind} for one in self.alerts],
             "regimens": [self._assessed(regimen) for regimen in self.regimens],
         }
-        own = {f.name: getattr(self, f.name) for f in fields(SepsisAdvice) if f.name not in made}
-        written = msgspec.json.encode(SepsisAdvice(**own, **made), enc_hook=_plain_value)
-        return msgspec.json.decode(written, type=dict[str, Any])
+        names = SepsisAdvice.__annotations__
+        return {name: made[name] if name in made else getattr(self, name) for name in names}
 
     def _assessed(self, regimen: Appraisal) -> AssessedRegimen:
-        cover, death, bands = regimen.cover, None, None
-        if self.forecast and regimen.row is not None:
-            death = _rounded(self.forecast.death[regimen.row, self.horizon_hours - 1])
-            bands = _bands(self.forecast, regimen.row)
+        cover, forecast, row, death, bands = regimen.cover, self.forecast, regimen.row, None, None
+        if forecast and row is not None:
+            death = _rounded(forecast.death[row, self.horizon_hours - 1])
+            lines = np.stack([forecast.mean[row], forecast.low[row], forecast.high[row]])
+            by_outcome = zip(OUTCOMES, _rounded(lines.transpose(2, 0, 1)), strict=True)
+            bands = {
+                outcome: {"mean": mean, "low": low, "high": high}
+                for outcome, (mean, low, high) in by_outcome
+            }
         return AssessedRegimen(
             drugs=regimen.drugs,
             status="allowed" if regimen.is_allowed else "excluded",
@@ -318,19 +275,6 @@ class Advice:
             risks=self.risks(regimen),
             forecast=bands,
         )
-
-
-def _plain_value(value: np.generic) -> object:
-    return value.item()
-
-
-def _bands(forecast: Forecast, row: int) -> dict[str, dict[str, list[float | None]]]:
-    bands = np.stack([forecast.mean[row], forecast.low[row], forecast.high[row]])
-    by_outcome = _rounded(bands.transpose(2, 0, 1))
-    return {
-        outcome: {"mean": mean, "low": low, "high": high}
-        for outcome, (mean, low, high) in zip(OUTCOMES, by_outcome, strict=True)
-    }
 
 
 def _rounded(values: Any) -> Any:

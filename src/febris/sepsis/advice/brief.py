@@ -7,10 +7,9 @@ from functools import lru_cache
 from pathlib import Path
 
 from febris.errors import InputError
-from febris.sepsis.advice.alerts import alert_rows
-from febris.sepsis.advice.changes import change_rows
-from febris.sepsis.advice.facts import fact_rows, prophylaxis_rows
-from febris.sepsis.advice.needs import indications
+from febris.sepsis.advice.alerts import AlertRow
+from febris.sepsis.advice.changes import ChangeRow
+from febris.sepsis.advice.needs import Indication
 from febris.sepsis.antibiogram import Antibiogram
 from febris.sepsis.forecaster import Forecaster, Regimen
 from febris.sepsis.formulary.allergy_text import allergens
@@ -20,13 +19,23 @@ from febris.sepsis.formulary.thresholds import interactions, precautions, thresh
 from febris.sepsis.formulary.treatments import treatment_rows
 from febris.sepsis.microbiology.organisms import specimens
 from febris.sepsis.patient.infection import syndromes
-from febris.sepsis.situation.allergies import cross_reactions
+from febris.sepsis.situation.allergies import CrossReaction
 from febris.sepsis.situation.conditions import conditions
-from febris.sepsis.situation.pathogens import usual_courses
+from febris.sepsis.situation.facts import FactRow, ProphylaxisRow
+from febris.sepsis.situation.pathogens import UsualCourse
 from febris.site import Site
 
 Drugs = str | Sequence[str]  # names, or one text such as "vancomycin+cefepime"
 _MOST_ASKED = 50
+_ROW_KINDS: dict[str, type] = {
+    "cross_reactions": CrossReaction,
+    "indications": Indication,
+    "durations": UsualCourse,
+    "facts": FactRow,
+    "prophylaxis": ProphylaxisRow,
+    "changes": ChangeRow,
+    "alerts": AlertRow,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,9 +85,9 @@ def _check_tables(site: Site) -> None:
     """So that a wrong cell is refused for every patient, and not only for some."""
     if site.changes:
         traits_of("MRSA", site)  # It reads the tables that the needs are written in.
-        for table in (specimens, cross_reactions, allergens, syndromes, treatment_rows):
-            table(site)
-        for rules in (thresholds, precautions, conditions, indications, usual_courses):
-            rules(site)
-        for rows in (interactions, fact_rows, prophylaxis_rows, change_rows, alert_rows):
-            rows(site)
+        for read in (specimens, allergens, syndromes, treatment_rows, conditions):
+            read(site)
+        for limits in (thresholds, precautions, interactions):
+            limits(site)
+        for table, kind in _ROW_KINDS.items():
+            site.table(table, kind)

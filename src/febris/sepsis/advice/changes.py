@@ -3,22 +3,20 @@
 Each function here finds one thing. The rows of `changes.csv` say when it is a reason.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import combinations
 from typing import Literal, NamedTuple
 
 from febris.events.vocabulary.drugs import is_antibacterial
-from febris.sepsis.advice.facts import Facts
 from febris.sepsis.advice.needs import Need, Strength
 from febris.sepsis.advice.options import UNLISTED, CoverageOption
 from febris.sepsis.advice.safety import Safety
 from febris.sepsis.formulary.spectrum import verdict
 from febris.sepsis.microbiology.drug_cells import DrugsOrClasses
-from febris.sepsis.patient.fact_names import Conditional
+from febris.sepsis.patient.fact_names import Conditional, holding
+from febris.sepsis.situation.facts import Facts
 from febris.sepsis.situation.pathogens import DAY
-from febris.site import Site
 
 Finding = Literal[
     "uncovered_pathogen",
@@ -46,24 +44,18 @@ class ChangeRow(Conditional):
     source: str = ""
 
 
-@lru_cache(maxsize=16)
-def change_rows(site: Site) -> list[ChangeRow]:
-    return [row for row in site.table("changes", ChangeRow) if row.reason != "none"]
-
-
 class ReasonToChange(NamedTuple):
     row: ChangeRow
     drug: str | None = None  # the running drug that should go
     need: Need | None = None  # or the need that should be met
 
 
-@dataclass(frozen=True, eq=False)
-class Plan:
+class Plan(NamedTuple):
     """What the next regimen has to do."""
 
-    reasons: tuple[ReasonToChange, ...]
+    reasons: list[ReasonToChange]
     needs: dict[Need, tuple[CoverageOption, ...]]  # those to meet, each with its usable options
-    unmet: tuple[Need, ...]  # those that no drug on offer can meet
+    unmet: list[Need]  # those that no drug on offer can meet
     running: frozenset[str]  # less a drug that a newer one is taking over from
     kept: frozenset[str]  # the running drugs that no reason removes
     narrowable: frozenset[str]  # those of them that may give way to a narrower one
@@ -71,8 +63,8 @@ class Plan:
 
 
 def plan_of(facts: Facts, needs: Sequence[Need], safety: Safety) -> Plan:
-    situation = facts.situation
-    rows = [row for row in change_rows(situation.site) if row.holds(facts.named)]
+    rows = holding(facts.site.table("changes", ChangeRow), facts.names)
+    rows = [row for row in rows if row.reason != "none"]
     reasons: list[ReasonToChange] = []
 
     def accept(finding: Finding, drug: str | None = None, need: Need | None = None) -> bool:
@@ -81,7 +73,7 @@ def plan_of(facts: Facts, needs: Sequence[Need], safety: Safety) -> Plan:
             reasons.append(ReasonToChange(row, drug, need))
         return row is not None
 
-    running = situation.pool.intersection(situation.running)
+    running = facts.pool.intersection(facts.treating)
     for drug, is_settled in _superseded(facts, needs, safety):
         running -= {drug}
         if is_settled:
@@ -93,56 +85,44 @@ def plan_of(facts: Facts, needs: Sequence[Need], safety: Safety) -> Plan:
     for need, options in list(wanted.items()) if running else ():
         if not (option := need.met_by(running)):
             # The prescriber may give up what a superseded drug covers, but for a pathogen.
-            is_given_up = not need.pathogen and need.met_by(situation.running)
+            is_given_up = not need.pathogen and need.met_by(facts.treating)
             if is_given_up or not accept(_gap(need), need=need):
                 del wanted[need]
             continue
-        surer = tuple(one for one in options if not one.doubts)
+        is_in_doubt = option.doubts and need.strength is Strength.REQUIRED
+        surer = tuple(one for one in options if not one.doubts) if is_in_doubt else ()
         finding: Finding = "doubtful_cover" if need.pathogen else "unmet_need"
-        if (
-            option.doubts
-            and surer
-            and need.strength is Strength.REQUIRED
-            and accept(finding, need=need)
-        ):
+        if surer and accept(finding, need=need):
             wanted[need] = surer
         else:  # No edit may leave it less surely met.
             wanted[need] = tuple(o for o in options if o.weakness <= option.weakness) or options
 
     kept, narrowable = running, set()
     # The drug that the site likes least is the first to be called spare.
-    for drug in sorted(running, key=situation.formulary.preference, reverse=True):
-        is_spare = _is_spare(drug, kept, wanted)
-        if safety.allergies(drug):
+    for drug in sorted(running, key=facts.formulary.preference, reverse=True):
+        if drug in safety.allergies:
             goes = accept("allergy", drug)
-        elif drug in situation.policy.left_alone:
+        elif drug in facts.policy.left_alone:
             goes = False
-        elif is_spare:
+        elif _is_spare(drug, kept, wanted):
             is_inactive = any(_fails(drug, need, facts) for need in wanted)
             goes = (
                 (is_inactive and accept("inactive_drug", drug))
-                or (bool(safety.limits[drug]) and accept("toxic_spare_drug", drug))
+                or (drug in safety.limited and accept("toxic_spare_drug", drug))
                 or accept("spare_drug", drug)
             )
-        elif safety.bars(drug):
+        elif drug in safety.barred:
             goes = accept("toxicity", drug)
         else:
             goes = False
             if _is_broader_than_needed(drug, kept, wanted, facts):
                 narrowable |= {drug} if accept("broader_than_needed", drug) else set()
         kept -= {drug} if goes else set()
-    return Plan(
-        reasons=tuple(reasons),
-        needs=wanted,
-        unmet=tuple(unmet),
-        running=running,
-        kept=kept,
-        narrowable=frozenset(narrowable),
-        forecast_row=next((row for row in rows if row.finding == "forecast_lead"), None),
-    )
+    forecast_row = next((row for row in rows if row.finding == "forecast_lead"), None)
+    return Plan(reasons, wanted, unmet, running, kept, frozenset(narrowable), forecast_row)
 
 
-def combinations_of(needs: Sequence[Need]) -> list[frozenset[str]]:
+def combinations_of(needs: Iterable[Need]) -> list[frozenset[str]]:
     """The sets of drugs that are given together on purpose, so are never redundant."""
     return [one.drugs for need in needs for one in need.options if len(one.drugs) > 1]
 
@@ -152,31 +132,26 @@ def _superseded(facts: Facts, needs: Sequence[Need], safety: Safety) -> Iterator
 
     Before that, the older order has most likely just not been closed.
     """
-    situation, formulary = facts.situation, facts.situation.formulary
-    courses = sorted(
-        situation.therapy.running, key=lambda c: (c.start, formulary.breadth([c.drug]), c.drug)
-    )
+    formulary, running = facts.formulary, facts.treatment.running
+    courses = sorted(running, key=lambda c: (c.start, formulary.details[c.drug].breadth, c.drug))
     for older, newer in combinations(courses, 2):
         pair = frozenset((older.drug, newer.drug))
         if formulary.clashes(pair) and not any(pair <= one for one in combinations_of(needs)):
-            if safety.bars(newer.drug) and not safety.bars(older.drug):
+            if newer.drug in safety.barred and older.drug not in safety.barred:
                 yield newer.drug, True
             else:
-                is_settled = situation.at - newer.start >= DAY or older.start == newer.start
-                yield older.drug, is_settled or bool(safety.allergies(older.drug))
+                is_settled = facts.at - newer.start >= DAY or older.start == newer.start
+                yield older.drug, is_settled or older.drug in safety.allergies
 
 
 def _may_go_unmet(need: Need, facts: Facts, safety: Safety) -> bool:
     """Whether to advise without it and say so, as against having no adequate regimen."""
     if need.pathogen:
         # A short list of antibacterials is not expected to treat a fungus.
-        is_off_list = facts.situation.is_held and not need.pathogen.is_bacterium
+        is_off_list = facts.is_held and not need.pathogen.is_bacterium
         return is_off_list or need.pathogen.specialist_row is not None
     # With the one drug that would serve past its limit, no regimen here is adequate.
-    is_only_limited = any(
-        one.drugs <= facts.situation.pool and not any(map(safety.allergies, one.drugs))
-        for one in need.options
-    )
+    is_only_limited = need.met_by(facts.pool.difference(safety.allergies))
     return not (is_only_limited and need.strength is Strength.REQUIRED)
 
 
@@ -208,12 +183,12 @@ def _is_spare(
 
 def _fails(drug: str, need: Need, facts: Facts) -> bool:
     """Whether it is a drug for this kind of pathogen, and does not treat this one."""
-    site, traits = facts.situation.site, need.target.traits
+    site, traits = facts.site, need.target.traits
     found = verdict(traits, drug, site) if traits else None
     if found is None or need.pathogen is None or need.met_by([drug]):
         return False
     is_antifungal_for_fungus = not (need.pathogen.is_bacterium or is_antibacterial(drug, site))
-    reaches = all(facts.situation.formulary.reaches(drug, place) for place in need.target.sites)
+    reaches = all(facts.formulary.reaches(drug, place) for place in need.target.sites)
     return found.is_acquired or not reaches or is_antifungal_for_fungus
 
 
@@ -221,7 +196,7 @@ def _is_broader_than_needed(
     drug: str, drugs: frozenset[str], wanted: dict[Need, tuple[CoverageOption, ...]], facts: Facts
 ) -> bool:
     """Whether it is no pathogen's drug of choice, and meets no need for broad cover."""
-    if drug in facts.situation.by_mouth:
+    if drug in facts.treatment.oral:
         return False
     for need, options in wanted.items():
         option = need.met_by(drugs)

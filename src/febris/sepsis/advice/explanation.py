@@ -2,20 +2,20 @@
 
 from typing import Any
 
-from febris.sepsis.advice.answer import Appraisal
+from febris.sepsis.advice.outcome import Outcome
 from febris.sepsis.advice.stages import Stages
-from febris.sepsis.advice.wording import Outcome
 from febris.sepsis.formulary.treatments import treatment_row
 
 
-def explanation(stages: Stages, candidates: list[Appraisal], outcome: Outcome) -> dict[str, Any]:
-    situation, choice = stages.facts.situation, outcome.choice
-    in_play = {*situation.running, *(drug for one in candidates for drug in one.drugs)}
+def explanation(outcome: Outcome) -> dict[str, Any]:
+    facts, stages, choice = outcome.facts, outcome.stages, outcome.choice
+    candidates = list(map(outcome.appraisal, stages.choices))
+    in_play = {*facts.treating, *(drug for one in candidates for drug in one.drugs)}
     in_play |= {drug for need in stages.needs for one in need.options[:1] for drug in one.drugs}
     return {
         "facts": [
             {"fact": name, "evidence": evidence.description, "row": evidence.row or None}
-            for name, evidence in stages.facts.named.items()
+            for name, evidence in facts.evidence.items()
         ],
         "needs": _needs(stages),
         "reasons_to_change": [
@@ -28,7 +28,7 @@ def explanation(stages: Stages, candidates: list[Appraisal], outcome: Outcome) -
         ],
         "exclusions": [
             {"drug": drug, "effect": effect, "message": reason.message, "row": reason.rule}
-            for drug in situation.formulary.in_order(in_play)
+            for drug in facts.formulary.in_order(in_play)
             for effect, reasons in (
                 ("excluded", stages.safety.bars(drug)),
                 ("caution", stages.safety.risks(drug)),
@@ -37,8 +37,8 @@ def explanation(stages: Stages, candidates: list[Appraisal], outcome: Outcome) -
         ],
         "candidates": [
             {"drugs": list(one.drugs), "status": "allowed" if one.is_allowed else "excluded"}
-            | stages.ranker.key(frozenset(one.drugs))._asdict()
-            | {"cover": round(situation.cover.chance_of(one.drugs), 3)}
+            | stages.ranker.key(one.drugs)._asdict()
+            | {"cover": round(facts.cover.chance_of(one.drugs), 3)}
             | {"score": one.score and round(one.score, 3)}
             for one in candidates
         ],
@@ -51,19 +51,13 @@ def explanation(stages: Stages, candidates: list[Appraisal], outcome: Outcome) -
 
 
 def _needs(stages: Stages) -> list[dict[str, Any]]:
-    situation, needs = stages.facts.situation, []
+    facts, needs = stages.facts, []
     for need in stages.needs:
         row: str | None = f"indications: {need.rule}"
         if need.pathogen and need.target.traits:
-            treatment = treatment_row(need.target.traits, situation.site, need.target.facts)
+            treatment = treatment_row(need.target.traits, facts.site, need.target.facts)
             row = f"drugs_of_choice: {treatment.rule}" if treatment else None
-        met = need.met_by(situation.running)
-        needs.append(
-            {
-                "need": need.description,
-                "strength": need.strength.value,
-                "met_by": sorted(met.drugs) if met else [],
-                "row": row,
-            }
-        )
+        met = need.met_by(facts.treating)
+        named: dict[str, Any] = {"need": need.description, "strength": need.strength.value}
+        needs.append(named | {"met_by": sorted(met.drugs) if met else [], "row": row})
     return needs

@@ -1,26 +1,26 @@
 """Stage 2. What must be covered: each known pathogen, and what the guidelines add."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import lru_cache
+from functools import cached_property
 from typing import Annotated, Literal
 
 from febris.io.typed import Amount, Unwanted, listed
-from febris.sepsis.advice.answer import StatedNeed
-from febris.sepsis.advice.facts import Facts
 from febris.sepsis.advice.options import (
     CoverageOption,
     NeedKind,
     Target,
-    need_kinds,
     option_in,
     options_for,
+    why_uncovered,
 )
 from febris.sepsis.formulary.treatments import facts_that_matter
 from febris.sepsis.microbiology.cultures import grown
-from febris.sepsis.patient.fact_names import SOURCES, Conditional
+from febris.sepsis.patient.fact_names import SOURCES, Conditional, holding
+from febris.sepsis.situation.facts import UNNAMED, Facts
 from febris.sepsis.situation.pathogens import Pathogen
+from febris.sepsis.situation.warnings import Reason
 from febris.site import Site
 
 
@@ -30,11 +30,14 @@ class Strength(StrEnum):
     ADVISED = "advised"  # It goes into a new regimen, and excludes none.
 
 
+_BY_STRENGTH = tuple(Strength)
+
+
 def _kinds(cell: str, site: Site) -> tuple[NeedKind, ...]:
-    try:
-        return tuple(need_kinds(site)[name] for name in listed(cell))
-    except KeyError:
-        raise Unwanted("keys of the needs table") from None
+    kinds = {row.need: row for row in site.table("needs", NeedKind)}
+    if not kinds.keys() >= set(listed(cell)):
+        raise Unwanted("keys of the needs table")
+    return tuple(kinds[name] for name in listed(cell))
 
 
 @dataclass(frozen=True)
@@ -50,12 +53,18 @@ class Indication(Conditional):
     source: str = ""
 
 
-@lru_cache(maxsize=16)
-def indications(site: Site) -> list[Indication]:
-    return site.table("indications", Indication)
+@dataclass(frozen=True)
+class StatedNeed:
+    """Something that treatment must, or had better, cover."""
+
+    cover: str
+    why: str
+    strength: str
+    rule: str
+    source: str
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Need:
     rule: str
     label: str
@@ -78,8 +87,25 @@ class Need:
     def stated(self) -> StatedNeed:
         return StatedNeed(self.label, self.why, self.strength.value, self.rule, self.source)
 
-    def met_by(self, drugs: Collection[str]) -> CoverageOption | None:
+    def met_by(self, drugs: Iterable[str]) -> CoverageOption | None:
         return option_in(self.options, frozenset(drugs))
+
+    def why_missed(self, drugs: tuple[str, ...]) -> list[Reason]:
+        """For a regimen that does not meet it."""
+        if self.pathogen is None:
+            return [self._missed("is not known to cover") if UNNAMED in drugs else self._unreliable]
+        oral, formulary = self.pathogen.situation.treatment.oral, self.pathogen.situation.formulary
+        found = [why_uncovered(self.target, self.label, d, d in oral, formulary) for d in drugs]
+        # Acquired resistance is what the reader least expects, so it comes first.
+        return [one for _, why in sorted(found, key=lambda pair: not pair[0]) for one in why]
+
+    @cached_property
+    def _unreliable(self) -> Reason:
+        is_kept = self.strength is Strength.KEPT
+        return self._missed("drops cover of" if is_kept else "is not reliable against")
+
+    def _missed(self, verb: str) -> Reason:
+        return Reason(self.rule, f"It {verb} {self.description}.", self.source, self.label)
 
 
 def with_reason(label: str, why: str) -> str:
@@ -92,57 +118,52 @@ def needs_of(facts: Facts, asked: Iterable[str] = ()) -> list[Need]:
     """The pathogens first. Of two needs for the same thing, the stronger stands."""
     if "no_treatment_needed" in facts:
         return []
-    drugs = facts.situation.drugs_to_judge(asked)
+    drugs = facts.drugs_to_judge.union(asked)
     found = {need.target: need for need in _of_pathogens(facts, drugs)}
-    order = list(Strength)
     for need in _indicated(facts, drugs):
         known = found.setdefault(need.target, need)
-        if order.index(need.strength) < order.index(known.strength):
+        if _BY_STRENGTH.index(need.strength) < _BY_STRENGTH.index(known.strength):
             found[need.target] = need
     return list(found.values())
 
 
 def other_treatments(facts: Facts, unmet: Iterable[Need]) -> tuple[str, ...]:
     """What must be given from outside the formulary, such as an antiviral."""
-    rows = _holding(frozenset(facts.named), facts.situation.site)
+    rows = _indications(facts)
     fallbacks = (need.target.kind.otherwise for need in unmet if need.target.kind)
     return tuple(dict.fromkeys(filter(None, (*(row.give for row in rows), *fallbacks))))
 
 
 def broad_needs(facts: Facts) -> list[Need]:
     """What may be added to reach the target for the chance of cover."""
-    situation, why = facts.situation, "for a better chance of cover"
-    kinds = (kind for kind in need_kinds(situation.site).values() if kind.broad)
-    needs = []
-    for kind in kinds:
-        target = Target(kind, None, (situation.infection.source,))
-        options = options_for(target, situation.drugs_to_judge(), frozenset(), situation.site)
+    why, needs = "for a better chance of cover", []
+    for kind in (kind for kind in facts.site.table("needs", NeedKind) if kind.broad):
+        target = Target(kind, None, (facts.infection.source,))
+        options = options_for(target, facts.drugs_to_judge, frozenset(), facts.site)
         needs.append(
-            Need(kind.need, kind.label, why, "the antibiogram", Strength.ADVISED, target, options)
+            Need(kind.need, kind.label, why, "estimate", Strength.ADVISED, target, options)
         )
     return needs
 
 
 def _of_pathogens(facts: Facts, drugs: frozenset[str]) -> Iterator[Need]:
-    situation, source = facts.situation, "the laboratory's report"
-    setting = facts_that_matter(facts.named, situation.site)
+    source, setting = "the laboratory's report", facts_that_matter(facts.names, facts.site)
     for pathogen in facts.pathogens:
         label, traits = grown(pathogen.isolate), pathogen.isolate.traits.at(pathogen.source)
         target = Target(None, traits, pathogen.sites, setting)
-        options = options_for(target, drugs, situation.by_mouth, situation.site)
+        options = options_for(target, drugs, facts.treatment.oral, facts.site)
         yield Need("pathogen", label, "", source, Strength.REQUIRED, target, options, pathogen)
 
 
-@lru_cache(maxsize=4096)
-def _holding(facts: frozenset[str], site: Site) -> list[Indication]:
-    return [row for row in indications(site) if row.holds(facts)]
+def _indications(facts: Facts) -> list[Indication]:
+    return holding(facts.site.table("indications", Indication), facts.names)
 
 
 def _indicated(facts: Facts, drugs: frozenset[str]) -> Iterator[Need]:
-    situation, running = facts.situation, frozenset(facts.situation.running)
-    for row in _holding(frozenset(facts.named), situation.site):
-        source = min(row.when & SOURCES, default=situation.infection.source)
-        earlier = next((facts.named[n] for n in sorted(row.when) if n.startswith("had:")), None)
+    running = frozenset(facts.treating)
+    for row in _indications(facts):
+        source = min(row.when & SOURCES, default=facts.infection.source)
+        earlier = next((facts.evidence[n] for n in sorted(row.when) if n.startswith("had:")), None)
         traits = earlier.isolate.traits if earlier and earlier.isolate else None
         why = row.reason or (f"given {earlier.description}" if earlier else "")
         for kind in row.needs:
@@ -150,7 +171,7 @@ def _indicated(facts: Facts, drugs: frozenset[str]) -> Iterator[Need]:
                 continue
             target, strength = Target(kind, traits, (source,)), row.strength
             suitable = drugs - (kind.if_running - running) if kind.if_running else drugs
-            options = options_for(target, suitable, situation.by_mouth, situation.site)
+            options = options_for(target, suitable, facts.treatment.oral, facts.site)
             if strength is Strength.KEPT or _is_too_late_to_add(facts, row, options):
                 if not option_in(options, running):
                     continue
@@ -159,14 +180,14 @@ def _indicated(facts: Facts, drugs: frozenset[str]) -> Iterator[Need]:
 
 
 def _is_too_late_to_add(facts: Facts, row: Indication, options: tuple[CoverageOption, ...]) -> bool:
-    if facts.situation.treated_hours >= 24 * row.days:
+    if facts.treated_hours >= 24 * row.days:
         return True
     if row.until != "end" and "add_no_empirical_cover" in facts:
         return True
     # Cover that the prescribers tried for this infection and then withdrew is not put back,
     # unless the patient has become much worse.
     is_precaution = row.until == "cultures" or row.strength is Strength.ADVISED
-    was_withdrawn = option_in(options, facts.situation.withdrawn) is not None
+    was_withdrawn = option_in(options, facts.withdrawn) is not None
     return is_precaution and was_withdrawn and "large_sofa_rise" not in facts
 
 

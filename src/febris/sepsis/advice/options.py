@@ -1,14 +1,21 @@
 """The drugs that meet one need, best first, whoever the patient is."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Annotated, NamedTuple
 
 from febris.errors import InputError
 from febris.io.typed import Unwanted, listed
 from febris.sepsis.formulary.drugs import Formulary
-from febris.sepsis.formulary.spectrum import Cover, Traits, covering_sets, traits_of, verdict
+from febris.sepsis.formulary.spectrum import (
+    Cover,
+    Traits,
+    covering_sets,
+    traits_of,
+    verdict,
+    verdicts,
+)
 from febris.sepsis.formulary.treatments import drugs_of_choice, treatment_row
 from febris.sepsis.microbiology.drug_cells import DrugsOrClasses
 from febris.sepsis.situation.warnings import Reason
@@ -47,11 +54,6 @@ class NeedKind:
     source: str = ""
 
 
-@lru_cache(maxsize=16)
-def need_kinds(site: Site) -> Mapping[str, NeedKind]:
-    return {row.need: row for row in site.table("needs", NeedKind)}
-
-
 class Target(NamedTuple):
     """A kind of need, an isolate, or a kind as an earlier isolate showed it; and where."""
 
@@ -71,7 +73,7 @@ class CoverageOption:
     doubts: tuple[Reason, ...] = ()
     place: int = 0  # in its row of the drugs of choice
 
-    @property
+    @cached_property
     def weakness(self) -> int:
         return 2 * bool(self.doubts) + self.is_last_resort
 
@@ -88,12 +90,7 @@ def options_for(
     target: Target, drugs: frozenset[str], by_mouth: frozenset[str], site: Site
 ) -> tuple[CoverageOption, ...]:
     formulary = Formulary.of(site)
-    reaching, poorly = [], {}
-    for drug in sorted(drugs):
-        gaps = shortfalls(target, drug, drug in by_mouth, formulary)
-        poorly[drug] = tuple(reason for _, reason in gaps)
-        if not any(is_total for is_total, _ in gaps):
-            reaching.append(drug)
+    reaching, poorly = _reach(target.sites, drugs, by_mouth, formulary)
     if target.kind:
         found = _of_kind(target.kind, target, reaching, site)
     else:
@@ -102,24 +99,49 @@ def options_for(
     options, is_vouched_for = [], row and (row.specialist or row.only_these)
     for option in found:
         # A companion, such as gentamicin in endocarditis, need not reach the site alone.
-        gaps_of_each = [poorly[drug] for drug in sorted(option.drugs)]
-        is_exempt = (
-            target.kind.adjunct if target.kind else is_vouched_for and option.rank < UNLISTED
-        )
-        if all(gaps_of_each) and not is_exempt:
-            option = replace(option, doubts=option.doubts + gaps_of_each[0])
+        is_listed = is_vouched_for and option.rank < UNLISTED
+        if option.drugs <= poorly.keys() and not (
+            target.kind.adjunct if target.kind else is_listed
+        ):
+            option = replace(option, doubts=option.doubts + poorly[min(option.drugs)])
         options.append(option)
     return tuple(sorted(options, key=lambda one: (one.weakness, one.rank, one.place)))
 
 
-def shortfalls(
-    target: Target, drug: str, is_by_mouth: bool, formulary: Formulary
+@lru_cache(maxsize=1024)
+def _reach(
+    sites: tuple[str, ...], drugs: frozenset[str], by_mouth: frozenset[str], formulary: Formulary
+) -> tuple[list[str], dict[str, tuple[Reason, ...]]]:
+    """The drugs that reach these sites, and why some of them do so poorly."""
+    gaps = {drug: _shortfalls(sites, drug, drug in by_mouth, formulary) for drug in sorted(drugs)}
+    reaching = [drug for drug in gaps if not any(is_total for is_total, _ in gaps[drug])]
+    return reaching, {d: tuple(reason for _, reason in gaps[d]) for d in reaching if gaps[d]}
+
+
+@lru_cache(maxsize=4096)
+def why_uncovered(
+    target: Target, name: str, drug: str, is_by_mouth: bool, formulary: Formulary
+) -> tuple[bool, list[Reason]]:
+    """Whether an isolate has acquired resistance to a drug, and why the drug does not treat it."""
+    found = verdict(target.traits, drug, formulary.site) if target.traits else None
+    if found and not found.covers:
+        message = f"{formulary.label(drug)} does not cover {name}. {found.why}"
+        return found.is_acquired, [Reason(found.rule, message.strip(), found.source, name)]
+    return bool(found and found.is_acquired), [
+        Reason(gap.rule, f"{name} is not reached. {gap.message}", gap.source, name)
+        for is_total, gap in _shortfalls(target.sites, drug, is_by_mouth, formulary)
+        if is_total
+    ]
+
+
+def _shortfalls(
+    sites: tuple[str, ...], drug: str, is_by_mouth: bool, formulary: Formulary
 ) -> list[tuple[bool, Reason]]:
     """Where a drug does not reach, or reaches poorly: whether it fails there, and why."""
     found = []
-    for place in target.sites or ("unknown",):
+    for place in sites or ("unknown",):
         gap = formulary.shortfall(drug, place, "enteral" if is_by_mouth else None)
-        matters = place in _SANCTUARIES if "blood" in target.sites else bool(target.sites)
+        matters = place in _SANCTUARIES if "blood" in sites else bool(sites)
         if gap and (gap.is_total or matters):
             message = f"{formulary.label(drug)}: {gap.note[:1].lower()}{gap.note[1:]}"
             found.append((gap.is_total, Reason(gap.rule, message, gap.source, place, drug)))
@@ -146,28 +168,30 @@ def _of_kind(
 def _of_isolate(target: Target, drugs: list[str], formulary: Formulary) -> Iterator[CoverageOption]:
     traits, site = target.traits, formulary.site
     assert traits is not None
-    row, listed_sets = treatment_row(traits, site, target.facts), set()
+    row, listed_sets, at_hand = treatment_row(traits, site, target.facts), set(), set(drugs)
     for together, rank, place in drugs_of_choice(traits, None, site, target.facts):
-        if set(together) <= set(drugs):
+        if at_hand.issuperset(together):
             listed_sets.add(frozenset(together))
             yield CoverageOption(frozenset(together), min(rank, UNLISTED - 1), place=place)
-    verdicts = {drug: verdict(traits, drug, site) for drug in drugs}
+    by_drug = verdicts(traits, site)
     for active in map(frozenset, covering_sets(traits, drugs, site)):
-        found = [one for drug in sorted(active) if (one := verdicts[drug])]
+        found = [one for drug in sorted(active) if (one := by_drug[drug])]
         if active in listed_sets or not found:
             continue
-        name, sureness = formulary.name(sorted(active)), max(one.sureness for one in found)
+        sureness = max(one.sureness for one in found)
         doubts: tuple[Reason, ...] = ()
         if row and row.only_these and listed_sets:
+            name = formulary.name(sorted(active))
             message = f"{name} alone is not an established treatment of it. {row.note}"
             doubts = (Reason(row.rule, message.strip(), row.source, name),)
         elif sureness < _EXPECTED and len(active) == 1:
+            name = formulary.name(sorted(active))
             message = f"{name} may not cover what grew. {found[0].why}"
             doubts = (Reason(found[0].rule, message.strip(), found[0].source, name),)
         is_untested = sureness < _SHOWN
         is_niche = any(formulary.details[drug].targeted_only for drug in active)
         yield CoverageOption(active, UNLISTED + is_untested, is_niche and is_untested, doubts)
-    for drug in (drug for drug in drugs if verdicts[drug] is None):
+    for drug in (drug for drug in drugs if by_drug[drug] is None):
         message = f"{formulary.label(drug)} was not tested against an organism of unknown name."
         doubt = Reason("untested", message, "the laboratory's report", drug)
         # With nothing to go by, the broadest of the routine drugs is the best guess.

@@ -1,73 +1,76 @@
 """Stage 7. The decision in words: a headline, and the reasons for it."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from febris.display.prose import capital, counted, excerpt, in_sentence, listing, percent
-from febris.sepsis.advice.answer import Action, Appraisal, StatedChange
-from febris.sepsis.advice.changes import ReasonToChange
-from febris.sepsis.advice.facts import UNNAMED
+from febris.sepsis.advice.changes import ChangeRow, ReasonToChange
 from febris.sepsis.advice.forecasts import Choice
 from febris.sepsis.advice.needs import Need, Strength, with_reason
+from febris.sepsis.advice.outcome import Action, Outcome
 from febris.sepsis.advice.stages import Stages
 from febris.sepsis.forecaster import Regimen
 from febris.sepsis.formulary.spectrum import verdict
-from febris.sepsis.patient.fact_names import Evidence, filled
+from febris.sepsis.patient.fact_names import filled
+from febris.sepsis.situation.facts import UNNAMED, Facts
 
 
-class Outcome(NamedTuple):
-    """What was decided."""
+@dataclass(frozen=True)
+class StatedChange:
+    """One reason to change what is running."""
 
-    action: Action | None
-    choice: Choice | None
-    running: Appraisal | None
-    stop: Regimen = ()
-    also_give: tuple[str, ...] = ()
-
-    @property
-    def advised(self) -> Appraisal | None:
-        return self.choice.regimen if self.choice else None
+    reason: str  # gap, harm, failure, narrowing or forecast
+    rule: str
+    drug: str | None
+    message: str
+    source: str
 
 
-def headline(stages: Stages, outcome: Outcome) -> str:
-    facts, situation = stages.facts, stages.facts.situation
-    prophylaxis = situation.each_named(facts.prophylaxis) if facts.prophylaxis else ""
+def headline(outcome: Outcome, checks: Sequence[str]) -> str:
+    """`checks` name what could reverse the advice."""
+    if not outcome.is_in_scope:
+        return "Outside this tool's scope"
+    order = _order(outcome) if outcome.action else "None of these regimens is adequate"
+    return f"{order}. Check {listing([*dict.fromkeys(checks)][:3])}" if checks else order
+
+
+def _order(outcome: Outcome) -> str:
+    facts = outcome.facts
     if outcome.action is Action.REVIEW:
-        if stoppable := situation.running or ("prophylaxis_only" in facts and facts.prophylaxis):
-            return f"Review whether {situation.named(stoppable)} can stop"
-        if oral := [course.drug for course in situation.for_colitis]:
-            return f"Continue oral {situation.each_named(oral)}; review the need for more"
+        if stoppable := facts.treating or ("prophylaxis_only" in facts and facts.prophylaxis):
+            return f"Review whether {facts.named(stoppable)} can stop"
+        if oral := [course.drug for course in facts.for_colitis]:
+            return f"Continue oral {facts.each_named(oral)}; review the need for more"
         if "colonisation_only" in facts:
             return "Review: there is no sign of infection, and colonisation needs no antibiotic"
         return "Review: treatment has stopped, and may be complete"
     if "keep_prophylaxis" in facts and outcome.action is Action.CONTINUE:
-        return f"Continue {prophylaxis} as prophylaxis"
+        return f"Continue {facts.each_named(facts.prophylaxis)} as prophylaxis"
     orders = [f"give {listing(outcome.also_give)}"] if outcome.also_give else []
     if outcome.advised and "no_treatment_needed" not in facts:
-        orders += _orders(stages, outcome.advised.drugs, outcome.stop)
+        orders += _edits(facts, outcome.advised.drugs, outcome.stop)
     elif outcome.stop:
-        orders.append(f"stop {situation.named(outcome.stop)}; review the need for another drug")
+        orders.append(f"stop {facts.named(outcome.stop)}; review the need for another drug")
     order = "; ".join(orders)
     if outcome.action is Action.START and "suspected" not in facts:
         return f"If this is sepsis, {order}"
     return capital(order)
 
 
-def _orders(stages: Stages, advised: Regimen, stop: Regimen) -> list[str]:
-    situation = stages.facts.situation
-    kept = situation.named(drug for drug in advised if drug in situation.running)
-    if "c_difficile" in stages.facts and situation.policy.colitis_drugs.intersection(advised):
+def _edits(facts: Facts, advised: Regimen, stop: Regimen) -> list[str]:
+    kept = facts.named(drug for drug in advised if drug in facts.treating)
+    if "c_difficile" in facts and facts.policy.colitis_drugs.intersection(advised):
         kept += " IV" if kept else ""
-    new = [drug for drug in advised if drug not in situation.running]
-    added, stopped = situation.named(new), situation.named(stop)
-    if any(course.drug in new for course in situation.therapy.gut_only):
+    new = [drug for drug in advised if drug not in facts.treating]
+    added, stopped = facts.named(new), facts.named(stop)
+    if any(course.drug in new for course in facts.treatment.gut_only):
         added += " IV"
-    if any(drug in new for drug in stages.facts.prophylaxis):
+    if any(drug in new for drug in facts.prophylaxis):
         added += " at a treatment dose"
-    if not situation.running:
+    if not facts.treating:
         return [f"start {added}"]
-    if new and not situation.pool.issuperset(situation.running):
-        return [f"of these drugs, {situation.named(advised)}"]
+    if new and not facts.pool.issuperset(facts.treating):
+        return [f"of these drugs, {facts.named(advised)}"]
     if not kept:
         return [f"change to {added}" if stop else f"add {added}"]
     if new and not stop:
@@ -76,13 +79,9 @@ def _orders(stages: Stages, advised: Regimen, stop: Regimen) -> list[str]:
     return [first, f"continue {kept}"] if stop else [f"continue {kept}"]
 
 
-def with_checks(headline: str, checks: Sequence[str]) -> str:
-    return f"{headline}. Check {listing(checks[:3])}" if checks else headline
-
-
-def stated_changes(stages: Stages, outcome: Outcome) -> Iterator[StatedChange]:
+def stated_changes(outcome: Outcome) -> Iterator[StatedChange]:
     """The reasons that the advice acts on."""
-    choice, running, facts = outcome.choice, outcome.running, stages.facts
+    facts, stages, choice, running = outcome.facts, outcome.stages, outcome.choice, outcome.running
     if outcome.action is not Action.CHANGE or choice is None or running is None:
         return
     acted_on = [
@@ -91,23 +90,18 @@ def stated_changes(stages: Stages, outcome: Outcome) -> Iterator[StatedChange]:
         if (one.need.met_by(choice.regimen.drugs) if one.need else one.drug in outcome.stop)
     ]
     # Needs that one row finds, for one cause, are told in one sentence.
-    groups: dict[object, list[ReasonToChange]] = {}
+    groups: dict[tuple[ChangeRow, str | None, str], list[Need]] = {}
     for one in acted_on:
-        groups.setdefault((one.row.rule, one.drug, _values(one, stages)["why"]), []).append(one)
-    for first, *others in groups.values():
-        needs = [one.need for one in (first, *others) if one.need]
-        values = _values(first, stages) | {"need": _described(needs)}
-        named = facts.named | {name: Evidence(text) for name, text in values.items()}
-        row, message = first.row, capital(filled(first.row.message, named).strip())
-        yield StatedChange(row.reason, row.rule, first.drug, message, row.source)
+        needs = groups.setdefault((one.row, one.drug, _why(one, stages)), [])
+        needs += [one.need] if one.need else []
+    for (row, drug, why), needs in groups.items():
+        values = {"treatment": facts.named(facts.treating), "need": _described(needs), "why": why}
+        values |= {"drug": facts.named([drug])} if drug else {}
+        message = capital(filled(row.message, facts.evidence, **values).strip())
+        yield StatedChange(row.reason, row.rule, drug, message, row.source)
     for treatment in outcome.also_give:
-        yield StatedChange(
-            "gap",
-            "other_treatment",
-            None,
-            f"{capital(treatment)} is not on the chart.",
-            "the patient's record",
-        )
+        message = f"{capital(treatment)} is not on the chart."
+        yield StatedChange("gap", "other_treatment", None, message, "the patient's record")
     if not acted_on and choice.regimen.drugs != running.drugs:
         for reason in running.reasons[:1]:
             yield StatedChange("harm", reason.rule, reason.drug, reason.message, reason.source)
@@ -115,36 +109,31 @@ def stated_changes(stages: Stages, outcome: Outcome) -> Iterator[StatedChange]:
             yield StatedChange(lead.reason, lead.rule, None, lead.message, lead.source)
 
 
-def _values(reason: ReasonToChange, stages: Stages) -> dict[str, str]:
-    """What a row's message may name, beside the facts."""
-    situation, need, drug = stages.facts.situation, reason.need, reason.drug
-    values = {"treatment": situation.named(situation.running), "why": ""}
-    if drug:
-        against = stages.safety.allergies(drug) or stages.safety.limits[drug]
-        values["drug"] = situation.named([drug])
-        values["why"] = in_sentence(against[0].message) if against else ""
-    if need:
-        option, traits = need.met_by(situation.running), need.target.traits
-        if option and option.doubts:
-            values["why"] = option.doubts[0].message
-        elif UNNAMED in situation.running:
-            values["why"] = "The name of one drug is not known."
-        elif need.pathogen and traits:
-            verdicts = filter(None, (verdict(traits, d, situation.site) for d in situation.running))
-            failed = [one for one in verdicts if not one.covers]
-            values["why"] = max(failed, key=lambda one: one.is_acquired).why if failed else ""
-    return values
+def _why(reason: ReasonToChange, stages: Stages) -> str:
+    """What speaks against the drug, or why the running drugs do not meet the need."""
+    facts, need, drug = stages.facts, reason.need, reason.drug or ""
+    if need is None:
+        against = stages.safety.allergies.get(drug) or stages.safety.limits(drug)
+        return in_sentence(against[0].message) if against else ""
+    if (option := need.met_by(facts.treating)) and option.doubts:
+        return option.doubts[0].message
+    if UNNAMED in facts.treating:
+        return "The name of one drug is not known."
+    traits = need.target.traits if need.pathogen else None
+    verdicts = (verdict(traits, drug, facts.site) for drug in facts.treating if traits)
+    failed = [one for one in verdicts if one and not one.covers]
+    return max(failed, key=lambda one: one.is_acquired).why if failed else ""
 
 
-def summary(stages: Stages, outcome: Outcome) -> str:
+def summary(outcome: Outcome, changes: Sequence[StatedChange]) -> str:
     """The day, why what is running will not do, what the advice is for, and what chose it."""
-    facts, choice = stages.facts, outcome.choice
-    day = facts.situation.therapy.day
-    sentences = [f"Day {day}." if day and facts.situation.running else ""]
+    facts, stages, choice = outcome.facts, outcome.stages, outcome.choice
+    day = facts.treatment.day
+    sentences = [f"Day {day}." if day and facts.treating else ""]
     if "no_treatment_needed" in facts:
-        sentences.append(f"{capital(facts.named['no_treatment_needed'].description)}.")
+        sentences.append(f"{capital(facts.evidence['no_treatment_needed'].description)}.")
     elif "other_cause" in facts:
-        sentences.append(f"{capital(facts.named['other_cause'].description)}.")
+        sentences.append(f"{capital(facts.evidence['other_cause'].description)}.")
     elif choice is None and outcome.also_give:
         sentences.append("Nothing in the formulary can be given for it.")
     elif choice is None or outcome.action is Action.REVIEW:
@@ -152,7 +141,6 @@ def summary(stages: Stages, outcome: Outcome) -> str:
     if outcome.action is Action.REVIEW:
         sentences.append("If an infection may still be active, treat it.")
     elif choice:
-        changes = list(stated_changes(stages, outcome))
         # Beside a gap, that a drug is no longer needed goes without saying.
         is_gap = any(one.reason == "gap" for one in changes)
         told = (one for one in changes if not (is_gap and one.reason == "narrowing"))
@@ -163,7 +151,7 @@ def summary(stages: Stages, outcome: Outcome) -> str:
             sentences.append("Nothing on record calls for a change.")
         if facts.prophylaxis and "prophylaxis_only" not in facts:
             sentences.append(
-                f"Prophylaxis is left as it is: {facts.named['prophylaxis'].description}."
+                f"Prophylaxis is left as it is: {facts.each_named(facts.prophylaxis)}."
             )
     return " ".join(filter(None, sentences))
 
@@ -182,7 +170,7 @@ def labelled(needs: Iterable[Need]) -> list[str]:
 
 
 def _what_it_covers(stages: Stages, choice: Choice) -> str:
-    situation, regimen = stages.facts.situation, choice.regimen
+    facts, regimen = stages.facts, choice.regimen
     met = {need: one for need in stages.needs if (one := need.met_by(regimen.drugs))}
     best_for = [need for need, one in met.items() if need.pathogen and one.rank == 0]
     rest = [need for need in met if need not in best_for]
@@ -192,7 +180,7 @@ def _what_it_covers(stages: Stages, choice: Choice) -> str:
     others = _described(particular or usual)
     sentences = []
     if best_for:
-        aimed = capital(situation.named(drug for need in best_for for drug in met[need].drugs))
+        aimed = capital(facts.named(drug for need in best_for for drug in met[need].drugs))
         claim = "a usual treatment" if "specialist" in stages.facts else "a treatment of choice"
         sentences.append(f"{aimed} is {claim} for {listing(labelled(best_for))}.")
     if others:
@@ -205,26 +193,16 @@ def _what_it_covers(stages: Stages, choice: Choice) -> str:
 
 def _passed_over(stages: Stages, choice: Choice) -> Iterator[str]:
     """Why a new drug is advised in place of the one that a reader would expect."""
-    situation = stages.facts.situation
+    facts = stages.facts
     for need in stages.plan.needs:
-        met = need.met_by(choice.regimen.drugs)
-        usual = [one for one in need.options if one.drugs <= situation.pool]
-        if (
-            met is None
-            or met.drugs <= set(situation.running)
-            or not usual
-            or met.rank <= usual[0].rank
-        ):
+        met, usual = need.met_by(choice.regimen.drugs), need.met_by(facts.pool)
+        if not (met and usual) or met.drugs <= set(facts.treating) or met.rank <= usual.rank:
             continue
-        best = (
-            d
-            for one in usual
-            if (one.rank, one.place) == (usual[0].rank, usual[0].place)
-            for d in one.drugs
-        )
-        drug = min(best, key=situation.formulary.preference)
-        if drug not in situation.running and (bars := stages.safety.bars(drug)):
-            yield f"Against {situation.named([drug])}: {in_sentence(bars[0].message)}"
+        equals = (one for one in need.options if (one.rank, one.place) == (usual.rank, usual.place))
+        drugs = (drug for one in equals if one.drugs <= facts.pool for drug in one.drugs)
+        drug = min(drugs, key=facts.formulary.preference)
+        if drug not in facts.treating and (bars := stages.safety.bars(drug)):
+            yield f"Against {facts.named([drug])}: {in_sentence(bars[0].message)}"
             return
 
 
@@ -249,9 +227,9 @@ def _why_this_one(stages: Stages, choice: Choice) -> str:
         return f"The forecast cannot tell it apart from {others}."
     if not stages.target:
         return ""
-    situation, target = stages.facts.situation, f"{stages.target:.0%}"
-    chance = situation.cover.chance_of(choice.regimen.drugs)
+    facts, target = stages.facts, f"{stages.target:.0%}"
+    chance = facts.cover.chance_of(choice.regimen.drugs)
     if chance < stages.target:
         return f"Its chance of cover, {percent(chance)}, is short of the target of {target}."
     reaches = f"Its chance of cover, {percent(chance)}, reaches the target of {target}."
-    return reaches if situation.has_local_rates else ""
+    return reaches if facts.has_local_rates else ""

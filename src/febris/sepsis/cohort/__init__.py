@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 import lazy_loader
 
-from febris.sepsis.patient.courses import antibiotic_courses as antibiotic_courses
+from febris.sepsis.patient.history import antibiotic_courses as antibiotic_courses
 from febris.sepsis.patient.history import current_stay as current_stay
-from febris.sepsis.patient.kidney import kidney_injury as kidney_injury
-from febris.sepsis.patient.sofa import sofa_hours as sofa_hours
+from febris.sepsis.patient.history import kidney_injury as kidney_injury
+from febris.sepsis.patient.history import sofa_hours as sofa_hours
 from febris.sepsis.patient.statics import statics as statics
 
 if TYPE_CHECKING:

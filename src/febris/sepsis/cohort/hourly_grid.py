@@ -12,7 +12,6 @@ from febris.events.vocabulary.drugs import is_antibacterial
 from febris.sepsis.cohort.infection_inputs import cover_by_time, facts_by_time, with_chance
 from febris.sepsis.patient.chart import HOUR, NEVER, Rows, Ticks, moment_of, times_of
 from febris.sepsis.patient.history import History, Snapshot
-from febris.sepsis.patient.onset import diagnose
 from febris.sepsis.patient.organs import ORGANS
 from febris.sepsis.patient.sofa import Clock
 from febris.sepsis.patient.statics import statics
@@ -57,9 +56,7 @@ class Screened(NamedTuple):
 def screen(patient: History, layout: Layout, criteria: Criteria) -> list[Screened]:
     found = []
     for place, stay in enumerate(patient.periods):
-        is_suspected, onset = diagnose(
-            patient.chart, patient.sofa, patient.periods, place, patient.rules
-        )
+        is_suspected, onset = patient.diagnosis(place)
         if onset is None:
             reason = Exclusion.NO_SEPSIS if is_suspected else Exclusion.NO_SUSPICION
             found.append(Screened(stay, None, None, reason))
@@ -148,8 +145,8 @@ def _timeline_over(
     sex, *sizes = statics(patient.record, start)
     treatment = np.zeros((len(moments), len(layout.drugs)), bool)
     unmodelled = []
-    for drug, exposure in patient.exposures.items():
-        running = exposure.running(moments)
+    for drug in patient.given():
+        running = patient.running(drug, moments)
         if drug in layout.column_of:
             treatment[:, layout.column_of[drug]] |= running
         elif running.any() and is_antibacterial(drug, patient.site):

@@ -25,7 +25,6 @@ from febris.sepsis.microbiology.organisms import Role
 from febris.sepsis.microbiology.policy import Policy
 from febris.sepsis.microbiology.resistance import Traits
 from febris.sepsis.patient.chart import Ticks, moment_of, ticks
-from febris.sepsis.patient.courses import Exposure
 from febris.sepsis.patient.history import History, Snapshot
 from febris.sepsis.patient.infection import infection_of
 from febris.sepsis.timeline import Floats, Layout, Timeline
@@ -102,9 +101,8 @@ def facts_by_time(
             infection.is_ventilator_associated,
         ]
     for column, codes in enumerate(_SUPPORTS.values(), len(_OF_INFECTION)):
-        for rows, end in map(patient.chart.courses, set(codes).intersection(patient.record.codes)):
-            is_given = rows.value != 0
-            facts[:, column] += Exposure(rows.take(is_given), end[is_given]).running(moments)
+        for code in set(codes).intersection(patient.record.codes):
+            facts[:, column] += patient.running(code, moments)
     return facts[:, [FACTS.index(name) for name in names]], tuple(backgrounds)
 
 

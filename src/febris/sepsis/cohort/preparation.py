@@ -178,7 +178,7 @@ def _screened(layout: Layout, criteria: Criteria, shard: RecordShard) -> _Screen
 def _table_rows(
     patient: History, stays: list[Screened], counts: CohortCounts
 ) -> Iterator[tuple[str, StayRows]]:
-    time, creatinine, *by_criterion = kidney_stages(patient.chart, patient.rules)
+    time, creatinine, *by_criterion = kidney_stages(patient.chart)
     kidneys = np.array([creatinine, *by_criterion, np.fmax.reduce(by_criterion)]).T
     for (stay_id, admission, end, ending), onset, time_zero, result in stays:
         ids = patient.record.subject_id, stay_id

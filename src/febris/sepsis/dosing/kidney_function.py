@@ -139,11 +139,11 @@ def _allowance(rows: Rows, body: Body, settings: DosingSettings) -> tuple[float,
 
 def _dialysis(patient: Snapshot) -> str | None:
     """The kind that was last stated, or else what the length of the last session shows."""
-    chart, stands = patient.chart, span_of(patient.rules.dialysis_stands_hours)
-    rows, ends = chart.courses("dialysis")
-    recent = (ends >= patient.now - stands).nonzero()[0]
-    if not len(recent):
+    if not patient.is_dialysed:
         return UNSTATED if patient.has_end_stage_kidneys else None
+    chart, stands = patient.chart, span_of(patient.rules.dialysis_stands_hours)
+    rows, ends = chart.support("dialysis")
+    recent = (ends >= patient.now - stands).nonzero()[0]
     kinds = chart.cells(rows, "text_value")
     for row in sorted(recent, key=lambda row: -ends[row]):
         if kinds[row] in ("intermittent", "peritoneal", CONTINUOUS):

@@ -1,7 +1,7 @@
 """How much of a drug is being given and how often, from its orders or from its single doses."""
 
 from itertools import pairwise
-from math import inf, isnan
+from math import inf
 from statistics import median
 from typing import NamedTuple
 
@@ -9,7 +9,6 @@ import numpy as np
 
 from febris.events.vocabulary.orders import CONTINUOUS, ONCE, interval_hours
 from febris.sepsis.patient.chart import DAY, HOUR, NEVER
-from febris.sepsis.patient.courses import is_single_dose
 from febris.sepsis.patient.history import Snapshot
 
 _INTERVALS = (4, 6, 8, 12, 18, 24, 36, 48, 72)
@@ -46,7 +45,7 @@ def amount(mg: float) -> str:
     return f"{mg / 1000:.4g} g" if mg >= 1000 else f"{mg:.4g} mg"
 
 
-class DrugRow(NamedTuple):
+class Entry(NamedTuple):
     """A dose or an order. Its times are hours from now, so they are negative."""
 
     start: float
@@ -63,30 +62,23 @@ class Dose(NamedTuple):
     is_scheduled: bool = False  # no row says that it was given
 
 
-def drug_rows(patient: Snapshot, drug: str) -> list[DrugRow]:
+def recent_entries(patient: Snapshot, drug: str) -> list[Entry]:
     """Its systemic rows of the last two weeks."""
-    chart, now = patient.chart, patient.now
-    if drug not in patient.exposures:
-        return []
-    rows, every = patient.exposures[drug].rows, chart.courses(drug)
-    ends = every[1][every[0].place.searchsorted(rows.place)]
-    is_dose = is_single_dose(chart, rows, ends, np.isnat(chart.cells(rows, "end_time")))
-    cells = (rows.time, ends, rows.value, chart.cells(rows, "frequency"), is_dose)
     return [
-        DrugRow(
-            (start - now) / HOUR,
-            inf if end == NEVER else (end - now) / HOUR,
-            None if isnan(mg) else mg,
-            frequency,
+        Entry(
+            (row.start - patient.now) / HOUR,
+            inf if row.end == NEVER else (row.end - patient.now) / HOUR,
+            row.mg,
+            row.frequency,
             # An amount with no frequency and no end is one dose, whatever may follow it.
-            single or (end == NEVER and not frequency and not isnan(mg)),
+            row.is_dose or (row.end == NEVER and not row.frequency and row.mg is not None),
         )
-        for start, end, mg, frequency, single in zip(*(c.tolist() for c in cells), strict=True)
-        if (start if single else end) > now - _LOOKBACK
+        for row in patient.given().get(drug, ())
+        if (row.start if row.is_dose else row.end) > patient.now - _LOOKBACK
     ]
 
 
-def present_regimen(rows: list[DrugRow]) -> DoseRegimen | None:
+def present_regimen(rows: list[Entry]) -> DoseRegimen | None:
     """The order that stands, or else what the last doses show. None if it is not known."""
     doses = _distinct([row for row in rows if row.is_dose])
     orders = [row for row in rows if not row.is_dose and row.end >= 0]
@@ -119,7 +111,7 @@ def _usual_interval(times: list[float]) -> int | None:
     return hours if is_kept else None
 
 
-def doses_given(rows: list[DrugRow]) -> list[Dose]:
+def doses_given(rows: list[Entry]) -> list[Dose]:
     """Those on record, and those that an order schedules where none of its doses is recorded."""
     singles = _distinct([row for row in rows if row.is_dose])
     orders = [row for row in rows if not row.is_dose]
@@ -136,7 +128,7 @@ def doses_given(rows: list[DrugRow]) -> list[Dose]:
     return sorted(doses, key=lambda dose: dose.start)
 
 
-def _scheduled(order: DrugRow, end: float, extra_doses: list[float]) -> list[Dose]:
+def _scheduled(order: Entry, end: float, extra_doses: list[float]) -> list[Dose]:
     if (regimen := regimen_of(order.mg, order.frequency)) is None:
         return [Dose(end, None, is_scheduled=True)]
     start = max(order.start, order.start % regimen.hours - _LOOKBACK / HOUR - regimen.hours)
@@ -150,9 +142,9 @@ def _scheduled(order: DrugRow, end: float, extra_doses: list[float]) -> list[Dos
     ]
 
 
-def _distinct(doses: list[DrugRow]) -> list[DrugRow]:
+def _distinct(doses: list[Entry]) -> list[Entry]:
     """Two charts may each hold a dose, and only one of them its amount."""
-    kept: list[DrugRow] = []
+    kept: list[Entry] = []
     for dose in doses:
         last = kept[-1] if kept else None
         if last and dose.start - last.start < _SAME_DOSE and last.mg in (None, dose.mg or last.mg):

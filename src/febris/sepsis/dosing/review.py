@@ -18,8 +18,8 @@ from febris.sepsis.dosing.regimens import (
     DoseProblem,
     DoseRegimen,
     amount,
-    drug_rows,
     present_regimen,
+    recent_entries,
 )
 from febris.sepsis.dosing.settings import dosing_settings
 from febris.sepsis.dosing.usual_doses import DoseRow, rounded, row_for, rows_for
@@ -62,7 +62,7 @@ class Dosing:
 
     @cached_property
     def kidney(self) -> KidneyFunction:
-        if self._is_child:
+        if self.patient.is_child:
             return KidneyFunction(None, "febris has no doses for children.")
         return kidney_function(self.patient)
 
@@ -75,7 +75,7 @@ class Dosing:
         if drug == VANCOMYCIN:
             return self.vancomycin.regimen
         if drug in self._running and drug not in self._regimens:
-            self._regimens[drug] = present_regimen(drug_rows(self.patient, drug))
+            self._regimens[drug] = present_regimen(recent_entries(self.patient, drug))
         return self._regimens.get(drug)
 
     def usual(self, drug: str) -> UsualDose:
@@ -83,7 +83,7 @@ class Dosing:
         running, is_running = self.regimen(drug), drug in self._running
         now = f" Running: {running or 'dose not known'}." if is_running else ""
         if not rows:
-            why = "a child" if self._is_child else "this drug and infection"
+            why = "a child" if self.patient.is_child else "this drug and infection"
             return UsualDose(
                 drug, f"febris has no dose for {why}: ask pharmacy.{now}", running=running
             )
@@ -111,7 +111,7 @@ class Dosing:
         """Of these drugs, as far as they are running."""
         for drug in drugs:
             course = self._running.get(drug)
-            if course is None or self._is_child:
+            if course is None or self.patient.is_child:
                 continue
             if drug == VANCOMYCIN:
                 problem = self.vancomycin.problem()
@@ -155,16 +155,11 @@ class Dosing:
         usual = row.regimen(self.patient.statics.weight)
         return f"{self._label(drug)}: {usual}{self._why(rows, row)}."
 
-    @cached_property
-    def _is_child(self) -> bool:
-        age = self.patient.statics.age
-        return age is not None and age < self.patient.rules.adult_age
-
     def _label(self, drug: str) -> str:
         return antibiotics(self._site)[drug].label
 
     def _dose_rows(self, drug: str) -> list[DoseRow]:
-        if self._is_child:
+        if self.patient.is_child:
             return []
         source = self.source
         if source in ("urine", "skin"):  # Their lower doses are not for neutropenia.
@@ -186,7 +181,7 @@ class Dosing:
         run = unbroken_run(courses, patient.moment, patient.rules.therapy_gap_hours)
         if not (run and self._running):
             return patient.now
-        return ticks(max(run[0], patient.stay.onset or run[0]))
+        return ticks(max(run[0], patient.onset or run[0]))
 
     @cached_property
     def _early_clearance(self) -> float | None:
@@ -226,7 +221,7 @@ class Dosing:
         rows, kidney = self._dose_rows(course.drug), self.kidney
         if len(rows) < 2 or not kidney.body or kidney.clearance is None:
             return None
-        if any(row.mg for row in drug_rows(self.patient, course.drug)[-1:]):
+        if any(row.mg for row in recent_entries(self.patient, course.drug)[-1:]):
             return None  # It is known, and has no interval yet.
         since = max(ticks(course.start), self.patient.now - 3 * DAY)
         before, now = clearance_at(self.patient, kidney.body, since), kidney.clearance

@@ -194,7 +194,7 @@ def measured_levels(patient: Snapshot, code: str = "vancomycin_level") -> list[L
     """Those of the last week. One below the assay's limit counts as half of the limit."""
     if not (rows := patient.chart.numbers(code)).size:
         return []
-    values = np.where(patient.chart.is_bound(rows, "<"), rows.value / 2, rows.value)
+    values = np.where(patient.chart.beyond(rows) < 0, rows.value / 2, rows.value)
     levels = map(Level, ((rows.time - patient.now) / HOUR).tolist(), values.tolist())
     return [level for level in levels if level.time > -_OLDEST_LEVEL]
 

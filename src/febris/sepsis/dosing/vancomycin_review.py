@@ -13,8 +13,8 @@ from febris.sepsis.dosing.regimens import (
     DoseProblem,
     DoseRegimen,
     doses_given,
-    drug_rows,
     present_regimen,
+    recent_entries,
 )
 from febris.sepsis.dosing.settings import dosing_settings
 from febris.sepsis.dosing.vancomycin import (
@@ -42,7 +42,7 @@ class VancomycinReview:
         """`course` is the one that is running."""
         self._patient, self._kidney, self._course = patient, kidney, course
         self._settings = dosing_settings(patient.site)
-        rows = drug_rows(patient, VANCOMYCIN)
+        rows = recent_entries(patient, VANCOMYCIN)
         self._doses = doses_given(rows) if rows else []
         self.regimen = present_regimen(rows) if course else None
 

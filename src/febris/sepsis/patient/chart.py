@@ -1,5 +1,6 @@
 """A record's rows on an integer clock, and the look-ups that respect when each could be seen."""
 
+from bisect import bisect_left
 from collections.abc import Callable
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -25,7 +26,7 @@ UNTIMED = int(np.iinfo(np.int64).min)  # What NaT is as an integer.
 NEVER = 2**62  # Later than any date, with room to add a window.
 # Sources that store 32-bit floats turn 1.2 into 1.2000000477, which must land on a threshold.
 _DECIMALS = 5
-_BEYOND = {"<": -1e-6, ">": 1e-6}
+_SIDES = {"<": -1.0, ">": 1.0}
 CARE_KINDS = (Kind.MEASUREMENT, Kind.SUPPORT, Kind.ANTIBIOTIC)
 CARE_CODES = ("icu_admission", "icu_discharge", "sepsis_onset", "culture")
 _TRANSFER = DAY  # Back in a unit sooner than this, a patient may still have the same support.
@@ -36,7 +37,7 @@ def ticks(moment: datetime) -> int:
 
 
 def moment_of(tick: int | np.int64) -> datetime:
-    return _EPOCH + int(tick) * _TICK
+    return _EPOCH + timedelta(0, 0, int(tick))
 
 
 def times_of(values: Ticks) -> Times:
@@ -78,7 +79,7 @@ class Rows(NamedTuple):
         return np.where(found >= first, found, -1)
 
     def values_at(self, found: Indices, otherwise: float = np.nan) -> Numbers:
-        return np.append(self.value, otherwise)[found]
+        return np.concatenate([self.value, [otherwise]])[found]
 
 
 NO_ROWS = Rows(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0), np.empty(0, np.intp))
@@ -90,14 +91,11 @@ class Chart:
     def __init__(self, record: Record, rules: Definitions, now: int | None = None) -> None:
         """`now` is the moment at which the record was cut, if it was."""
         self.record, self.rules, self.now = record, rules, now
-        self._built: dict[object, Any] = {}
-        self._rows: dict[str, Rows] = {}
-        self._courses: dict[str, tuple[Rows, Ticks]] = {}
         self.time: Ticks = record.columns["time"].view(np.int64)
         self.available: Ticks = record.available.view(np.int64)
         self._value: Numbers = record.columns["numeric_value"].round(_DECIMALS)
-        self._is_timed = self.time != UNTIMED
-        self._is_number = self._is_timed & ~np.isnan(self._value)
+        self._built: dict[object, Any] = {}
+        self._numbers: dict[str, Rows] = {}
 
     def built(self, concept: Callable[["Chart"], _Concept]) -> _Concept:
         """Something that is worked out from this chart alone, and only once."""
@@ -105,106 +103,126 @@ class Chart:
             self._built[concept] = concept(self)
         return cast(_Concept, self._built[concept])
 
+    def _timed(self, code: str) -> slice:
+        """Where a code's timed rows are. Any untimed ones come after them."""
+        span = self.record.span(code)
+        if span.stop and self.time.item(span.stop - 1) == UNTIMED:
+            return slice(span.start, span.start + int((self.time[span] != UNTIMED).sum()))
+        return span
+
+    def times(self, code: str) -> list[int]:
+        return self.time[self._timed(code)].tolist()  # type: ignore[no-any-return]
+
+    def lists(self, code: str, *columns: str) -> list[list[Any]]:
+        """The time, availability, number and these other cells of a code's timed rows.
+
+        For a few rows, plain lists are several times quicker than arrays.
+        """
+        span = self._timed(code)
+        if span.start == span.stop:
+            return [[]] * (3 + len(columns))
+        cells = [self.time, self.available, self._value, *map(self._column, columns)]
+        return [column[span].tolist() for column in cells]
+
+    def _column(self, name: str) -> NDArray[Any]:
+        column = self.record.columns[name]
+        return column.view(np.int64) if name == "end_time" else column
+
     def rows(self, code: str) -> Rows:
         """A code's timed rows, with or without a number."""
-        if code not in self._rows:
-            self._rows[code] = self._select(code, self._is_timed)
-        return self._rows[code]
+        span = self._timed(code)
+        if span.start == span.stop:
+            return NO_ROWS
+        places = np.arange(span.start, span.stop)
+        return Rows(self.time[span], self.available[span], self._value[span], places)
 
     def numbers(self, code: str) -> Rows:
         """A code's timed numbers. A bound such as `<20` counts as the bound."""
-        return self._select(code, self._is_number)
+        if code not in self._numbers:
+            rows = self.rows(code)
+            has_gaps = rows.size and np.isnan(rows.value.sum())
+            self._numbers[code] = rows.take(~np.isnan(rows.value)) if has_gaps else rows
+        return self._numbers[code]
+
+    def cells(self, rows: Rows, column: str) -> NDArray[Any]:
+        return self._column(column)[rows.place]
+
+    def beyond(self, rows: Rows) -> Numbers:
+        """1 where the true value may lie above the charted one, -1 where below, and else 0."""
+        signs = self.cells(rows, "comparator").tolist()
+        return np.array([_SIDES[sign[0]] if sign else 0.0 for sign in signs])
 
     def graded(self, code: str) -> Rows:
         """As `numbers`, with `<20` just under 20, for comparing with a threshold."""
         rows = self.numbers(code)
-        comparators = self.cells(rows, "comparator")
-        if not comparators.any():
+        if not any(signs := self.cells(rows, "comparator").tolist()):
             return rows
-        return rows._replace(value=rows.value + [_BEYOND.get(sign, 0.0) for sign in comparators])
+        return rows._replace(value=rows.value + [1e-6 * _SIDES.get(sign, 0) for sign in signs])
 
-    def courses(self, code: str) -> tuple[Rows, Ticks]:
-        """A treatment's rows and their ends. One that starts at a moment is not seen at it."""
-        if code not in self._courses:
-            rows = self.rows(code)
-            end = self.record.columns["end_time"].view(np.int64)[rows.place]
-            if rows.size:
-                rows = rows._replace(available=np.maximum(rows.available, rows.time + 1))
-                end = self._implied_ends(rows, np.where(end == UNTIMED, NEVER, end))
-            self._courses[code] = rows, end
-        return self._courses[code]
+    def support(self, code: str) -> tuple[Rows, Ticks]:
+        """The rows of a pressor, ventilation or dialysis, and their stated or implied ends.
 
-    def _implied_ends(self, rows: Rows, end: Ticks) -> Ticks:
-        is_open = end == NEVER
-        if is_open.any():  # Oral prophylaxis goes on at home, through any silence in the record.
-            is_oral = self.cells(rows, "route") == "enteral"
-            is_open &= ~(is_oral & (self.cells(rows, "indication") == "prophylaxis"))
-        if not is_open.any():
-            return end
-        first = int(rows.time[is_open.argmax()])
-        is_recent = self.care_times[-1] - first <= span_of(self.rules.longest_gap_hours)
-        if is_recent and not self.rows("icu_discharge").size:
-            return end
-        is_support = self.record.columns["kind"][rows.place[0]] == Kind.SUPPORT
-        breaks = self._breaks(is_support)
-        return np.where(is_open, breaks[breaks.searchsorted(rows.time)], end)
+        One that starts at a moment is not seen at it.
+        """
+        if not (rows := self.rows(code)).size:
+            return rows, rows.time
+        end = self.cells(rows, "end_time")
+        if (is_open := end == UNTIMED).any():
+            breaks = np.array(self._breaks(is_support=True))
+            end = np.where(is_open, breaks[breaks.searchsorted(rows.time)], end)
+        return rows._replace(available=np.maximum(rows.available, rows.time + 1)), end
 
-    def _breaks(self, is_support: bool) -> Ticks:
+    @cached_property
+    def drug_breaks(self) -> list[int]:
+        return self._breaks(is_support=False)
+
+    def _breaks(self, *, is_support: bool) -> list[int]:
         """When a treatment with no end is taken to end: at a long silence, long before an
         admission, and on leaving the unit or, for a drug that a ward can give, the hospital."""
-        times, longest = self.care_times, span_of(self.rules.longest_gap_hours)
-        admissions, discharges = self.rows("icu_admission").time, self.rows("icu_discharge").time
-        last = times[-1:].max(initial=UNTIMED)
-        back = np.append(admissions, last)[admissions.searchsorted(discharges)]
-        silences = times[:-1][np.diff(times) > longest]
-        left = [
-            start
-            for start, end in zip(discharges.tolist(), back.tolist(), strict=True)
-            if end - start > _TRANSFER and (is_support or self._went_home(start, end))
-        ]
-        return np.sort(np.concatenate([silences, admissions - longest, [*left, NEVER]]))
+        longest, admissions = span_of(self.rules.longest_gap_hours), self.times("icu_admission")
+        breaks = [start for start, end in self.silences if end - start > longest]
+        breaks += (admission - longest for admission in admissions)
+        for left in self.times("icu_discharge"):
+            back = [*admissions, self.care_times.item(-1)][bisect_left(admissions, left)]
+            if back - left > _TRANSFER and (is_support or self._went_home(left, back)):
+                breaks.append(left)
+        return [*sorted(breaks), NEVER]
 
-    def _went_home(self, start: int, end: int) -> bool:
-        times, away = self.care_times, span_of(self.rules.stay_gap_hours)
-        readmitted = self.rows("hospital_admission").time
-        seen = np.append(start, times[(start < times) & (times <= end)])
-        return bool(
-            ((start + away < readmitted) & (readmitted <= end)).any()
-            or (np.diff(seen) > away).any()
+    def _went_home(self, left: int, back: int) -> bool:
+        away = span_of(self.rules.stay_gap_hours)
+        return any(left + away < time <= back for time in self.times("hospital_admission")) or any(
+            left <= start and end <= back and end - start > away for start, end in self.silences
         )
 
     @cached_property
     def is_care(self) -> NDArray[np.bool_]:
         """The timed rows that show a patient under care, as a late report or a diagnosis do not."""
         record = self.record
-        is_care = np.zeros(len(record), bool)
-        for code in (*CARE_CODES, *(code for kind in CARE_KINDS for code in record.codes_of(kind))):
-            is_care[record.span(code)] = True
-        is_care[~self._is_timed] = False
+        is_care: NDArray[np.bool_] = self.time != UNTIMED
+        for code in set(record.codes).difference(CARE_CODES, *map(record.codes_of, CARE_KINDS)):
+            is_care[record.span(code)] = False
         return is_care
 
     @cached_property
     def care_times(self) -> Ticks:
         """Their times in order, and last the moment at which the record was cut."""
-        times = np.sort(self.time[self.is_care])
-        return times if self.now is None else np.append(times, self.now)
+        times = self.time[self.is_care]
+        times.sort()
+        return times if self.now is None else np.concatenate([times, [self.now]])
 
-    def cells(self, rows: Rows, column: str) -> NDArray[np.object_]:
-        return self.record.columns[column][rows.place]
+    @cached_property
+    def silences(self) -> list[tuple[int, int]]:
+        """Each time with no sign of care that is long enough to end a stay or a treatment."""
+        times, hours = self.care_times, min(self.rules.stay_gap_hours, self.rules.longest_gap_hours)
+        [places] = (times[1:] - times[:-1] > span_of(hours)).nonzero()
+        return [(times.item(place), times.item(place + 1)) for place in places.tolist()]
 
-    def is_bound(self, rows: Rows, sign: str) -> NDArray[np.bool_]:
-        """Whether each true value may lie beyond the charted one, on the side of `<` or `>`."""
-        comparators = self.cells(rows, "comparator")
-        if not comparators.any():
-            return np.zeros(rows.size, bool)
-        return np.array([comparator in (sign, sign + "=") for comparator in comparators])
 
-    def _select(self, code: str, usable: NDArray[np.bool_]) -> Rows:
-        span = self.record.span(code)
-        if span.start == span.stop:
-            return NO_ROWS
-        index = usable[span].nonzero()[0] + span.start
-        return Rows(self.time[index], self.available[index], self._value[index], index)
+def running_at(seen: Ticks, until: Ticks, moments: Ticks) -> NDArray[np.bool_]:
+    """Whether the rows that were seen by each moment showed a treatment running just before it."""
+    order = seen.argsort()
+    covered = np.maximum.accumulate(np.concatenate([[UNTIMED], until[order]]))
+    return covered[seen[order].searchsorted(moments, "right")] >= moments
 
 
 def until_next_rate(rows: Rows, end: Ticks) -> Ticks:
@@ -259,4 +277,4 @@ def overtaken(rows: Rows, times: Ticks, seen: Ticks, window: int) -> tuple[Indic
 
 def first_of_each_time(rows: Rows) -> Rows:
     """Of rows observed together, the one that was available first."""
-    return rows.take(np.diff(rows.time, prepend=rows.time[:1] - 1) != 0)
+    return rows.take(rows.time != np.concatenate([[UNTIMED], rows.time[:-1]]))

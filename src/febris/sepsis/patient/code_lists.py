@@ -6,8 +6,6 @@ from datetime import datetime, timedelta
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-import numpy as np
-
 from febris.events.record import Record
 from febris.events.schema import Kind
 from febris.io.typed import Amount
@@ -96,16 +94,24 @@ def _states_of_code(code: str, site: Site) -> list[PatientState]:
 
 def standing_diagnoses(known: Record) -> list[CodedDiagnosis]:
     """Those that have not resolved, in a record cut at a moment; undated first, then by time."""
-    columns = known.columns
-    spans = map(known.span, known.codes_of(Kind.DIAGNOSIS))
-    rows = np.array([row for span in spans for row in range(span.start, span.stop)], int)
-    rows = rows[np.isnat(columns["end_time"][rows])]
-    rows = rows[columns["time"][rows].view(np.int64).argsort(kind="stable")]
-    return list(map(CodedDiagnosis, columns["code"][rows], columns["time"][rows].tolist()))
+    found, times, ends = [], known.columns["time"], known.columns["end_time"]
+    for code in known.codes_of(Kind.DIAGNOSIS):
+        rows = zip(times[known.span(code)].tolist(), ends[known.span(code)].tolist(), strict=True)
+        found += [CodedDiagnosis(code, time) for time, end in rows if end is None]
+    return sorted(found, key=lambda one: one.time or datetime.min)
+
+
+@lru_cache(maxsize=4096)
+def headings(code: str) -> frozenset[str]:
+    """A diagnosis and every code that it is under. SNOMED CT's numbers have no hierarchy, and
+    WHO's ICD-10 is read as the US modification too."""
+    if code.startswith("SNOMED:"):
+        return frozenset([code])
+    spellings = code, code.replace("ICD10:", "ICD10CM:")
+    return frozenset(
+        one[:end] for one in spellings for end in range(one.find(":") + 1, len(one) + 1)
+    )
 
 
 def is_under(code: str, prefixes: tuple[str, ...]) -> bool:
-    """SNOMED CT's numbers have no hierarchy. WHO's ICD-10 is read as the US modification."""
-    if code.startswith("SNOMED:"):
-        return code in prefixes
-    return code.startswith(prefixes) or code.replace("ICD10:", "ICD10CM:").startswith(prefixes)
+    return not headings(code).isdisjoint(prefixes)

@@ -1,32 +1,16 @@
-"""Which systemic antibiotics were running when, from courses and from single doses."""
+"""Which antibiotics were running when, from orders and from single doses."""
 
-from collections.abc import Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import pairwise
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
-from febris.events.record import Record
 from febris.events.schema import Kind
-from febris.events.vocabulary.drugs import is_antibacterial
 from febris.events.vocabulary.orders import AFTER_DIALYSIS, PROPHYLAXIS, TREATMENT, interval_hours
-from febris.sepsis.patient.chart import (
-    DAY,
-    HOUR,
-    NEVER,
-    UNTIMED,
-    Chart,
-    Indices,
-    Rows,
-    Ticks,
-    moment_of,
-    span_of,
-)
-from febris.sepsis.patient.definitions import definitions
-from febris.site import SHIPPED, Site
+from febris.sepsis.patient.chart import DAY, HOUR, NEVER, UNTIMED, Chart, moment_of, span_of
 
-_SERIES = 3
 _CLOSEST_DOSES = 3 * HOUR
 _LONGEST_INFUSION = 4 * HOUR  # of a row that gives an amount
 _BETWEEN_SESSIONS = 72  # hours, as over a weekend of haemodialysis
@@ -46,138 +30,136 @@ class Course(NamedTuple):
         return self.start < at and (self.end is None or at <= self.end)
 
 
-class Exposure(NamedTuple):
-    """One drug's systemic rows, and the last moment that each of them covers."""
+@dataclass(slots=True)
+class DrugRow:
+    """An order for an antibiotic, or one dose of it. An end that is not known is NEVER."""
 
-    rows: Rows
-    until: Ticks
+    start: int
+    seen: int  # A row that starts at a moment is not seen at it.
+    stated_end: int
+    end: int  # as stated, or as the rest of the record implies
+    mg: float | None
+    frequency: str | None
+    indication: str | None
+    is_dose: bool = False
+    until: int = NEVER  # the last moment that it covers
 
-    def running(self, moments: Ticks) -> NDArray[np.bool_]:
-        """Whether the rows available at each moment showed the drug running just before it."""
-        order = self.rows.available.argsort()
-        covered = np.append(UNTIMED, np.maximum.accumulate(self.until[order]))
-        return covered[self.rows.available[order].searchsorted(moments, "right")] >= moments
 
-
-def exposures(chart: Chart, route: str = "systemic") -> dict[str, Exposure]:
-    """Each drug that was given by this route. A row that names no route is systemic."""
-    found = {}
+def drug_rows(chart: Chart) -> dict[tuple[str, str], list[DrugRow]]:
+    """By drug and route, in order of time. A row that names no route is systemic."""
+    found: dict[tuple[str, str], list[DrugRow]] = {}
     for drug in chart.record.codes_of(Kind.ANTIBIOTIC):
-        routes = [one or "systemic" for one in chart.cells(chart.rows(drug), "route").tolist()]
-        if route in routes:
-            rows, end = chart.courses(drug)
-            is_chosen = np.array([one == route for one in routes])
-            is_open = np.isnat(chart.cells(rows, "end_time")[is_chosen])
-            rows, until = _exposure(chart, rows.take(is_chosen), end[is_chosen], is_open)
-            stops = _stops(chart, drug, route)
-            found[drug] = Exposure(
-                rows, until.clip(max=stops[stops.searchsorted(rows.time, "right")])
-            )
+        cells = chart.lists(drug, "end_time", "route", "frequency", "indication")
+        for start, seen, mg, stated, route, frequency, indication in zip(*cells, strict=True):
+            end = stated = NEVER if stated == UNTIMED else stated
+            # Oral prophylaxis goes on at home, through any silence in the record.
+            if end == NEVER and (route, indication) != ("enteral", PROPHYLAXIS):
+                end = chart.drug_breaks[bisect_left(chart.drug_breaks, start)]
+            mg = mg if mg == mg else None  # NaN is not equal to itself.
+            row = DrugRow(start, max(seen, start + 1), stated, end, mg, frequency, indication)
+            found.setdefault((drug, route or "systemic"), []).append(row)
+    _, seen, _, stopped = chart.lists("drug_stopped", "text_value")
+    for (drug, route), rows in found.items():
+        _mark_doses(rows, span_of(chart.rules.longest_dose_hours))
+        # Once its order is seen to be stopped, a last dose no longer counts.
+        stops = sorted(
+            t for t, what in zip(seen, stopped, strict=True) if what == f"{drug} {route}"
+        )
+        for row, until in zip(rows, _covered_until(rows, chart), strict=True):
+            row.until = min([until, *stops[bisect_right(stops, row.start) :]])
     return found
 
 
-def _stops(chart: Chart, drug: str, route: str) -> Ticks:
-    """When the drug's order was seen to be stopped, so that its last dose no longer counts."""
-    rows = chart.rows("drug_stopped")
-    is_its = chart.cells(rows, "text_value") == f"{drug} {route}"
-    return np.append(np.sort(rows.available[is_its]), NEVER)
+def _mark_doses(rows: list[DrugRow], longest: int) -> None:
+    """Which of one drug's rows each stand for a dose that was given, and not for an order."""
+    series_end = _series_end(
+        sorted({row.start for row in rows if row.stated_end == NEVER}), longest
+    )
+    for row in rows:
+        length = row.end - row.start
+        is_short = length < HOUR or (length <= _LONGEST_INFUSION and row.mg is not None)
+        row.is_dose = is_short or (row.stated_end == NEVER and row.start <= series_end)
 
 
-def _exposure(chart: Chart, rows: Rows, end: Ticks, is_open: NDArray[np.bool_]) -> Exposure:
-    """How long a dose runs depends on earlier rows alone."""
+def _series_end(times: list[int], longest: int) -> int:
+    """Three rows with no end that follow each other at a dosing interval are doses given.
+
+    So are all that came before, and any that follow as closely. This is the time of the last.
+    """
+    end, earlier_gap = UNTIMED, 0
+    for before, time in pairwise(times):
+        shorter, longer = sorted((earlier_gap, gap := time - before))
+        is_third = shorter >= _CLOSEST_DOSES and longer <= min(longest, 1.5 * shorter)
+        if is_third or (before == end and gap <= longest):
+            end = time
+        earlier_gap = gap
+    return end
+
+
+def _covered_until(rows: list[DrugRow], chart: Chart) -> Iterator[int]:
+    """An order covers until its end, and a dose for two intervals, judged by earlier rows alone."""
     shortest = span_of(chart.rules.shortest_dose_hours)
     longest = span_of(chart.rules.longest_dose_hours)
-    frequencies = chart.cells(rows, "frequency")
-    is_dose = is_single_dose(chart, rows, end, is_open)
-    if not is_dose.any():
-        return Exposure(rows, end)
-    previous = rows.latest(
-        rows.time - 1, rows.available, rows.time - _BETWEEN_SESSIONS * HOUR - longest
-    )
-    gap = np.where(previous < 0, 0, rows.time - rows.time[previous])
-    # Two long gaps of like length are a schedule, as in kidney failure. One may be a pause.
-    is_regular = abs(gap - gap[previous]) <= gap // 4
-    interval = np.where((gap > 0) & ((gap <= longest) | is_regular), gap, DAY)
-    if frequencies.any():
-        stated = [
-            _BETWEEN_SESSIONS if f == AFTER_DIALYSIS else interval_hours(f) for f in frequencies
-        ]
-        hours = np.array([one or 0 for one in stated])
-        interval = np.where(hours > 0, hours * HOUR, interval)
-    limit = np.where(interval > longest, interval + longest - DAY, longest)
-    return Exposure(rows, np.where(is_dose, rows.time + (2 * interval).clip(shortest, limit), end))
+    gaps: list[int] = []
+    for place, row in enumerate(rows):
+        previous = place - 1
+        while previous >= 0 and (
+            rows[previous].start == row.start or rows[previous].seen > row.seen
+        ):
+            previous -= 1
+        gap = row.start - rows[previous].start if previous >= 0 else 0
+        gaps.append(gap := gap if gap <= _BETWEEN_SESSIONS * HOUR + longest else 0)
+        if not row.is_dose:
+            yield row.end
+            continue
+        # Two long gaps of like length are a schedule, as in kidney failure. One may be a pause.
+        is_regular = gap and (gap <= longest or abs(gap - gaps[previous]) <= gap // 4)
+        hours = (
+            _BETWEEN_SESSIONS if row.frequency == AFTER_DIALYSIS else interval_hours(row.frequency)
+        )
+        interval = span_of(hours) if hours else gap if is_regular else DAY
+        limit = interval + longest - DAY if interval > longest else longest
+        yield row.start + min(max(2 * interval, shortest), limit)
 
 
-def is_single_dose(
-    chart: Chart, rows: Rows, end: Ticks, is_open: NDArray[np.bool_]
-) -> NDArray[np.bool_]:
-    """Which of one drug's rows each stand for a dose that was given, and not for an order."""
-    length = end - rows.time
-    is_dose = (length < HOUR) | ((length <= _LONGEST_INFUSION) & ~np.isnan(rows.value))
-    if is_open.sum() >= _SERIES:
-        longest = span_of(chart.rules.longest_dose_hours)
-        is_dose[is_open] |= _is_in_series(rows.time[is_open], longest)
-    return is_dose
-
-
-def _is_in_series(times: Ticks, longest: int) -> NDArray[np.bool_]:
-    """Rows with no end that follow each other at a dosing interval are a list of doses given.
-
-    So are all that came before, and any that follow as closely.
-    """
-    distinct = np.unique(times)
-    gaps = np.diff(distinct)
-    is_interval = (gaps >= _CLOSEST_DOSES) & (gaps <= longest)
-    is_even = np.maximum(gaps[1:], gaps[:-1]) <= 1.5 * np.minimum(gaps[1:], gaps[:-1])
-    thirds = np.flatnonzero(is_interval[1:] & is_interval[:-1] & is_even) + 2
-    if not len(thirds):
-        return np.zeros(len(times), bool)
-    breaks = np.append(np.flatnonzero(gaps > longest), len(gaps))
-    last: int = distinct[breaks[breaks.searchsorted(thirds[-1])]]
-    return times <= last
-
-
-def antibiotic_courses(record: Record, site: Site = SHIPPED) -> list[Course]:
-    """Every systemic antibiotic's courses by start, with doses and overlapping rows merged."""
-    site = record.site.overlaid(site)
-    chart = Chart(record, definitions(site))
-    courses = merged_courses(chart, exposures(chart))
-    return [course for course in courses if is_antibacterial(course.drug, site)]
-
-
-def merged_courses(
-    chart: Chart, by_drug: dict[str, Exposure], route: str = "systemic"
-) -> list[Course]:
-    courses = []
-    for drug, (rows, until) in by_drug.items():
-        covered = np.maximum.accumulate(until)
-        firsts = np.append(True, rows.time[1:] > covered[:-1]).nonzero()[0]
-        ends = np.maximum.reduceat(until, firsts)
-        for first, stop, end in zip(firsts, [*firsts[1:], rows.size], ends, strict=True):
-            ending = None if end == NEVER else moment_of(end)
-            indication = _indication(chart, rows.place[first:stop])
-            courses.append(Course(drug, moment_of(rows.time[first]), ending, route, indication))
+def courses_of(by_drug: dict[str, list[DrugRow]], route: str) -> list[Course]:
+    """By start, with doses and overlapping rows merged."""
+    courses = [
+        Course(drug, moment_of(run[0].start), ending, route, _indication(run))
+        for drug, rows in by_drug.items()
+        for run, end in _overlapping(rows)
+        for ending in [None if end == NEVER else moment_of(end)]
+    ]
     return sorted(courses, key=lambda course: (course.start, course.drug))
 
 
-def _indication(chart: Chart, places: Indices) -> str | None:
+def _overlapping(rows: list[DrugRow]) -> Iterator[tuple[list[DrugRow], int]]:
+    """Each run of rows that leaves no gap, and its end."""
+    first, end = 0, rows[0].until
+    for place, row in enumerate(rows[1:], 1):
+        if row.start > end:
+            yield rows[first:place], end
+            first, end = place, row.until
+        end = max(end, row.until)
+    yield rows[first:], end
+
+
+def _indication(rows: Sequence[DrugRow]) -> str | None:
     """That of a course's last row or else of an order that stood then. Treatment comes first."""
-    stated = chart.record.columns["indication"][places]
-    if not stated.any():
-        return None
-    times, ends = (chart.record.columns[name][places] for name in ("time", "end_time"))
-    standing = {*stated[times == times[-1]]} - {None} or {*stated[~(ends < times[-1])]}
-    return next((one for one in (TREATMENT, PROPHYLAXIS) if one in standing), None)
+    last, stating = rows[-1].start, [row for row in rows if row.indication]
+    standing = [row for row in stating if row.start == last]
+    stated = {row.indication for row in standing or stating if standing or row.stated_end >= last}
+    return TREATMENT if TREATMENT in stated else PROPHYLAXIS if PROPHYLAXIS in stated else None
 
 
 def unbroken_run(
-    courses: Sequence[Course], at: datetime, gap_hours: float
+    courses: Iterable[Course], at: datetime, gap_hours: float
 ) -> tuple[datetime, datetime] | None:
     """The start and end, up to `at`, of the latest run of courses, which are given by start."""
-    run = None
+    run, longest_gap = None, timedelta(hours=gap_hours)
     for course in courses:
         end = min(course.end or at, at)
-        if run is None or course.start - run[1] > timedelta(hours=gap_hours):
+        if run is None or course.start - run[1] > longest_gap:
             run = course.start, end
         run = run[0], max(run[1], end)
     return run

@@ -1,7 +1,6 @@
 """The windows, limits and contested choices of the cohort's concepts, from `definitions.csv`."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Annotated, Literal
 
 from msgspec import Meta
@@ -46,6 +45,5 @@ class Definitions:
     derive_sofa: bool
 
 
-@lru_cache(maxsize=32)
 def definitions(site: Site) -> Definitions:
     return site.settings("definitions", Definitions)

@@ -1,11 +1,11 @@
 """The named facts about a patient that the tables of advice are written in."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
-from typing import Annotated, NamedTuple, get_args
+from typing import Annotated, NamedTuple, TypeVar, get_args
 
 from febris.io.typed import Unwanted, listed
 from febris.sepsis.microbiology.cultures import Isolate
@@ -59,14 +59,22 @@ class Conditional:
     when: Annotated[frozenset[str], _known_facts] = frozenset()
     unless: Annotated[frozenset[str], _known_facts] = frozenset()
 
-    def holds(self, facts: Collection[str]) -> bool:
-        return all(name in facts for name in self.when) and not any(
-            name in facts for name in self.unless
-        )
+    def holds(self, facts: Set[str]) -> bool:
+        return self.when <= facts and facts.isdisjoint(self.unless)
 
 
-def filled(template: str, facts: Mapping[str, Evidence]) -> str:
-    """A row's text, with each `{fact}` replaced by what shows that fact."""
-    return _PLACEHOLDER.sub(
-        lambda name: facts[name[1]].description if name[1] in facts else name[0], template
-    )
+_Row = TypeVar("_Row", bound=Conditional)
+
+
+def holding(rows: Iterable[_Row], facts: Set[str]) -> list[_Row]:
+    return [row for row in rows if row.when <= facts and facts.isdisjoint(row.unless)]
+
+
+def filled(template: str, facts: Mapping[str, Evidence], **values: str) -> str:
+    """A row's text, with each `{name}` replaced by its value, or by what shows that fact."""
+
+    def replacement(placeholder: re.Match[str]) -> str:
+        name = placeholder[1]
+        return values.get(name, facts[name].description if name in facts else placeholder[0])
+
+    return _PLACEHOLDER.sub(replacement, template)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from febris.display.prose import excerpt
 from febris.events.record import Record
 from febris.io.typed import Amount
 from febris.sepsis.microbiology.cultures import Isolate, grown
-from febris.sepsis.microbiology.policy import Policy
 from febris.sepsis.microbiology.reports import read_report
 from febris.sepsis.patient.chart import DAY, moment_of, span_of, ticks
 from febris.sepsis.patient.code_lists import CodeList, is_under
@@ -22,7 +21,7 @@ from febris.site import SHIPPED, Site
 
 # In the order in which one of several is taken for the source: first those that most change a drug.
 BodySite = Literal["cns", "heart", "abdomen", "lung", "line", "bone", "skin", "urine"]
-_ORDER = ("cns", "heart", "abdomen", "lung", "line", "bone", "skin", "urine")
+_ORDER = get_args(BodySite)
 _WEEK = 7.0
 _LONGEST_ADMISSION = timedelta(days=365)
 # The rows of the `infections` table that tell where it was caught.
@@ -70,7 +69,8 @@ def infection_of(patient: Snapshot) -> Infection:
     if admitted:
         # Earlier codes are those of another admission.
         since = max(since, min(admitted, patient.stay_start) - timedelta(days=1))
-    stated, coded, cultured = _stated(patient, since), _coded(patient, since), _cultured(patient)
+    stated, coded = _stated(patient, since), _coded(patient, since)
+    cultured = sorted(_growth(patient), key=lambda clue: _ORDER.index(clue.site))
     clues = _current([*stated, *coded, *cultured])
     sited = [clue for clue in clues if clue.site]
     if any(clue in stated for clue in sited):
@@ -83,13 +83,10 @@ def infection_of(patient: Snapshot) -> Infection:
     began = _start(patient, [clue for clue in clues if clue.site == first.site])
     late = timedelta(hours=patient.rules.hospital_onset_hours)
     is_ventilated = _was_ventilated(patient, began)
-    is_in_hospital = (
-        is_ventilated
-        or bool(syndromes & _IN_HOSPITAL)
-        or (
-            bool(patient.chart.rows("icu_admission").size) and began - patient.stay.admission > late
-        )
+    is_late_in_unit = began - patient.admission > late and bool(
+        patient.chart.times("icu_admission")
     )
+    is_in_hospital = is_ventilated or bool(syndromes & _IN_HOSPITAL) or is_late_in_unit
     is_late = began - admitted > late if admitted else None
     return Infection(
         source=first.site or "unknown",
@@ -132,7 +129,6 @@ def _coded(patient: Snapshot, since: datetime) -> list[_Clue]:
     ]
 
 
-@lru_cache(maxsize=16)
 def syndromes(site: Site) -> list[Syndrome]:
     return site.table("infections", Syndrome)
 
@@ -142,14 +138,10 @@ def _syndromes_of(code: str, site: Site) -> list[tuple[int, Syndrome]]:
     return [(n, row) for n, row in enumerate(syndromes(site)) if is_under(code, row.prefixes)]
 
 
-def _cultured(patient: Snapshot) -> list[_Clue]:
-    return sorted(_growth(patient), key=lambda clue: _ORDER.index(clue.site))
-
-
 def _growth(patient: Snapshot) -> Iterator[_Clue]:
     """Sputum and urine are cultured in any fever, so only growth counts. A lumbar puncture is done
     for a reason, so it counts while its culture is awaited."""
-    awaited = timedelta(hours=Policy.of(patient.site).culture_hours)
+    awaited = timedelta(hours=patient.policy.culture_hours)
     for sample in patient.samples:
         if (source := sample.specimen.source) not in _ORDER:
             continue
@@ -189,19 +181,20 @@ def _start(patient: Snapshot, clues: list[_Clue]) -> datetime:
     """The onset, unless treatment was restarted or the source came to light long after it."""
     onset, rules = moment_of(patient.suspected_at), patient.rules
     later = [min((clue.time or onset for clue in clues), default=onset)]
-    if onset == patient.moment and patient.stay.onset is None:
+    if onset == patient.moment and patient.onset is None:
         # With no culture or antibacterial to date it by, as in a fungal infection, its source does.
         return max(later[0], patient.stay_start)
-    if run := unbroken_run(patient.courses, patient.moment, rules.therapy_gap_hours):
-        later.append(run[0])
     new_after = onset + timedelta(hours=rules.new_infection_hours)
+    courses = patient.courses if patient.moment > new_after else ()
+    if run := unbroken_run(courses, patient.moment, rules.therapy_gap_hours):
+        later.append(run[0])
     return max((time for time in later if time > new_after), default=onset)
 
 
 def _hospital_admission(patient: Snapshot) -> datetime | None:
     """The latest, unless it belongs to a stay that ended long before this one."""
-    times = patient.chart.rows("hospital_admission").time
-    if not len(times) or patient.stay_start - moment_of(times[-1]) > _LONGEST_ADMISSION:
+    times = patient.chart.times("hospital_admission")
+    if not times or patient.stay_start - moment_of(times[-1]) > _LONGEST_ADMISSION:
         return None
     gone_by = ticks(patient.stay_start) - span_of(patient.rules.longest_gap_hours)
     earlier = patient.periods[:-1]
@@ -210,7 +203,9 @@ def _hospital_admission(patient: Snapshot) -> datetime | None:
 
 def _was_ventilated(patient: Snapshot, began: datetime) -> bool:
     """Whether invasive ventilation had run for two days, and had not ended two days before."""
-    rows, end = patient.chart.courses("ventilation")
+    rows, end = patient.chart.support("ventilation")
+    if not rows.size:
+        return False
     then, span = ticks(began), span_of(patient.rules.hospital_onset_hours)
     counts = (patient.chart.cells(rows, "text_value") != "non_invasive") & (rows.time < then)
     if not counts.any():

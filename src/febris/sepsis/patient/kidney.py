@@ -1,15 +1,15 @@
 """Acute kidney injury by the KDIGO criteria: what holds now, and the stage at each measurement."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from math import inf
 from typing import Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from febris.display.prose import duration
-from febris.events.record import Record
 from febris.sepsis.patient.chart import (
     DAY,
     HOUR,
@@ -21,12 +21,12 @@ from febris.sepsis.patient.chart import (
     span_of,
     ticks,
 )
-from febris.sepsis.patient.definitions import Definitions, definitions
+from febris.sepsis.patient.definitions import Definitions
 from febris.sepsis.patient.statics import statics
 from febris.sepsis.patient.urine import Urine
-from febris.site import SHIPPED, Site
 
 Rule = Literal["kdigo_rise", "kdigo_ratio", "kdigo_urine", "dialysis"]
+_RISES: tuple[Rule, ...] = ("kdigo_rise", "kdigo_ratio")
 # Creatinine has one decimal, so values land on thresholds, and in binary 1.2 - 0.9 < 0.3. This
 # much slack also lets KDIGO's own 26.5 µmol/L, which is 0.2997 mg/dL, count as 0.3.
 _SLACK = 5e-4
@@ -60,112 +60,110 @@ class KidneyStages(NamedTuple):
 
 
 class _Creatinine(NamedTuple):
-    """KDIGO's two creatinine rules over a series, which may run on into a forecast."""
+    """KDIGO's two creatinine rules over a series."""
 
-    time: Ticks
-    as_baseline: Numbers
-    as_peak: Numbers
+    time: list[int]
+    as_baseline: list[float]  # `>10` is no baseline,
+    as_peak: list[float]  # and `<0.2` is no proof of a rise.
     rules: Definitions
 
     @staticmethod
-    def of(chart: Chart, rules: Definitions) -> "_Creatinine":
-        rows = chart.numbers("creatinine")
-        # `>10` is no baseline, and `<0.2` is no proof of a rise.
-        as_baseline = np.where(chart.is_bound(rows, ">"), np.inf, rows.value)
-        as_peak = np.where(chart.is_bound(rows, "<"), -np.inf, rows.value)
-        return _Creatinine(rows.time, as_baseline, as_peak, rules)
+    def of(chart: Chart) -> "_Creatinine":
+        series = _Creatinine([], [], [], chart.rules)
+        for time, _, value, sign in zip(*chart.lists("creatinine", "comparator"), strict=True):
+            if value == value:  # NaN is not equal to itself.
+                series.time.append(time)
+                series.as_baseline.append(inf if sign in (">", ">=") else value)
+                series.as_peak.append(-inf if sign in ("<", "<=") else value)
+        return series
 
     def without_outliers(self) -> "_Creatinine":
         """Less any value far from both its neighbours, and a newest one that rose too fast."""
-        value, is_kept = self.as_peak, np.ones(len(self.time), bool)
-        low, high = np.minimum(value[:-2], value[2:]), np.maximum(value[:-2], value[2:])
-        is_near = self.time[2:] - self.time[:-2] <= 3 * DAY
-        is_far = (value[1:-1] * _OUTLIER < low) | (value[1:-1] > high * _OUTLIER)
-        is_kept[1:-1] = ~(is_near & is_far)
-        before, last = np.flatnonzero(is_kept)[-2:]
-        hours = (self.time[last] - self.time[before]) / HOUR
-        is_kept[last] = not (hours and value[last] > _OUTLIER * value[before] + _FASTEST * hours)
-        return _Creatinine(
-            self.time[is_kept], self.as_baseline[is_kept], value[is_kept], self.rules
-        )
+        time, value, last = self.time, self.as_peak, len(self.time) - 1
 
-    def _window(self, rule: Rule) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-        """The rows that are earlier than each row, within the rule's window."""
+        def is_outlier(row: int) -> bool:
+            low, high = sorted((value[row - 1], value[row + 1]))
+            is_far = value[row] * _OUTLIER < low or value[row] > high * _OUTLIER
+            return is_far and time[row + 1] - time[row - 1] <= 3 * DAY
+
+        kept = [0, *(row for row in range(1, last) if not is_outlier(row))]
+        hours = (time[last] - time[kept[-1]]) / HOUR
+        if not (hours and value[last] > _OUTLIER * value[kept[-1]] + _FASTEST * hours):
+            kept.append(last)
+        baselines, peaks = ([one[row] for row in kept] for one in (self.as_baseline, value))
+        return _Creatinine([time[row] for row in kept], baselines, peaks, self.rules)
+
+    def _window(self, rule: Rule, row: int) -> slice:
+        """The rows that are earlier than this one, within the rule's window."""
         rules, time = self.rules, self.time
         hours = rules.kdigo_rise_hours if rule == "kdigo_rise" else rules.kdigo_ratio_hours
-        return time.searchsorted(time - span_of(hours)), time.searchsorted(time)
+        return slice(bisect_left(time, time[row] - span_of(hours)), bisect_left(time, time[row]))
 
-    def baselines(self, rule: Rule) -> Numbers:
-        first, stop = self._window(rule)
-        lowest = np.minimum.reduceat(self.as_baseline, np.stack([first, stop], 1).ravel())[::2]
-        return np.where(stop > first, lowest, np.inf)
+    def _baseline(self, rule: Rule, row: int) -> float:
+        return min(self.as_baseline[self._window(rule, row)], default=inf)
 
-    def limit(self, rule: Rule, baseline: Numbers) -> Numbers:
+    def _limit(self, rule: Rule, baseline: float) -> float:
         if rule == "kdigo_rise":
             return baseline + self.rules.kdigo_rise - _SLACK
         return baseline * self.rules.kdigo_ratio - _SLACK
 
-    def finding(self, rule: Rule, now: int) -> Iterator[KidneyFinding]:
-        """The latest rise that is recent, or that the newest value has not come down from."""
-        time, limits = self.time, self.limit(rule, self.baselines(rule))
-        is_recent = time >= now - span_of(self.rules.creatinine_injury_stands_hours)
-        persists = (self.as_peak[-1] >= limits) & (time >= now - _OLDEST_FINDING)
-        for row in ((self.as_peak >= limits) & (is_recent | persists)).nonzero()[0][-1:]:
-            first, stop = (int(edge[row]) for edge in self._window(rule))
-            low = stop - 1 - int(self.as_baseline[first:stop][::-1].argmin())
-            baseline, value = float(self.as_baseline[low]), float(self.as_peak[row])
-            message = (
-                f"Creatinine rose from {round(baseline, 2)} to {round(value, 2)} mg/dL "
-                f"in {_duration(time[row] - time[low])}"
-            )
-            if rule == "kdigo_ratio" and baseline > 0:
-                message += f", {value / baseline:.1f} times its baseline"
-            period = moment_of(time[low]), moment_of(time[row])
-            yield KidneyFinding(rule, *period, baseline, value, message + ".")
+    def findings(self, now: int) -> Iterator[KidneyFinding]:
+        """By each rule, the latest rise that is recent or that the newest value still shows."""
+        recent = now - span_of(self.rules.creatinine_injury_stands_hours)
+        first = bisect_left(self.time, min(recent, now - _OLDEST_FINDING))
+        for rule in _RISES:
+            least = self._limit(rule, min(self.as_baseline, default=inf))
+            for row in reversed(range(first, len(self.time))):
+                if self.as_peak[row] < least:  # Most are, and need no baseline of their own.
+                    continue
+                limit = self._limit(rule, self._baseline(rule, row))
+                if self.as_peak[row] >= limit and (
+                    self.time[row] >= recent or self.as_peak[-1] >= limit
+                ):
+                    yield self._finding(rule, row)
+                    break
 
-    def stages(self) -> Numbers:
-        value, baseline = self.as_peak, self.baselines("kdigo_ratio")
-        is_injured = value >= self.limit("kdigo_ratio", baseline)
-        is_injured |= value >= self.limit("kdigo_rise", self.baselines("kdigo_rise"))
-        is_severe = (value >= 3 * baseline - _SLACK) | (is_injured & (value >= 4))
-        return np.select([is_severe, value >= 2 * baseline - _SLACK, is_injured], [3.0, 2.0, 1.0])
+    def _finding(self, rule: Rule, row: int) -> KidneyFinding:
+        window, baseline, value = (
+            self._window(rule, row),
+            self._baseline(rule, row),
+            self.as_peak[row],
+        )
+        since = self.time[window.stop - 1 - self.as_baseline[window][::-1].index(baseline)]
+        message = f"Creatinine rose from {round(baseline, 2)} to {round(value, 2)} mg/dL"
+        message += f" in {_duration(self.time[row] - since)}"
+        if rule == "kdigo_ratio" and baseline > 0:
+            message += f", {value / baseline:.1f} times its baseline"
+        period = moment_of(since), moment_of(self.time[row])
+        return KidneyFinding(rule, *period, baseline, value, message + ".")
+
+    def stage(self, row: int) -> int:
+        value, baseline = self.as_peak[row], self._baseline("kdigo_ratio", row)
+        is_injured = any(value >= self._limit(rule, self._baseline(rule, row)) for rule in _RISES)
+        if value >= 3 * baseline - _SLACK or (is_injured and value >= 4):
+            return 3
+        return 2 if value >= 2 * baseline - _SLACK else int(is_injured)
 
 
-def kidney_injury(record: Record, at: datetime, site: Site = SHIPPED) -> list[KidneyFinding]:
-    """The KDIGO criteria that hold at `at`, at most one finding each, in a record cut there."""
-    rules = definitions(record.site.overlaid(site))
-    return kidney_findings(
-        Chart(record, rules, ticks(at)), rules, ticks(at), statics(record, at).weight
-    )
-
-
-def kidney_findings(
-    chart: Chart, rules: Definitions, now: int, weight: float | None
-) -> list[KidneyFinding]:
-    findings: list[KidneyFinding] = []
-    if chart.numbers("creatinine").size:
-        creatinine = _Creatinine.of(chart, rules)
-        highest, lowest = creatinine.as_peak.max(), creatinine.as_baseline.min()
-        for rule in ("kdigo_rise", "kdigo_ratio"):
-            if highest >= creatinine.limit(rule, lowest):
-                findings += creatinine.finding(rule, now)
+def kidney_findings(chart: Chart, now: int, weight: float | None) -> list[KidneyFinding]:
+    """The KDIGO criteria that hold now, at most one finding each."""
+    findings = list(chart.built(_Creatinine.of).findings(now))
     if chart.numbers("urine_output").size:
-        findings += _oliguria(chart.built(Urine), weight, now, rules)
-    return [*findings, *_dialysis(chart, now, rules)]
+        findings += _oliguria(chart.built(Urine), weight, now, chart.rules)
+    return [*findings, *recent_dialysis(chart, now)]
 
 
-def active_injury(chart: Chart, rules: Definitions, now: int) -> KidneyFinding | None:
+def active_injury(chart: Chart, now: int) -> KidneyFinding | None:
     """A rise in creatinine that the newest value still shows, with lone outliers set aside."""
-    if chart.numbers("creatinine").size < 2:
+    if len((series := chart.built(_Creatinine.of)).time) < 2:
         return None
-    series = _Creatinine.of(chart, rules).without_outliers()
-    newest = series.as_peak[-1]
-    peak = series.as_peak[series.time >= series.time[-1] - 2 * DAY].max()
-    if peak - newest >= min(_FALL, _FALL_SHARE * peak) - _SLACK:
+    series = series.without_outliers()
+    time, newest = series.time[-1], series.as_peak[-1]
+    peak = max(series.as_peak[bisect_left(series.time, time - 2 * DAY) :])
+    is_recovering = peak - newest >= min(_FALL, _FALL_SHARE * peak) - _SLACK
+    if is_recovering or time < now - span_of(chart.rules.kdigo_rise_hours):
         return None
-    is_fresh = series.time[-1] >= now - span_of(rules.kdigo_rise_hours)
-    found = (one for rule in ("kdigo_rise", "kdigo_ratio") for one in series.finding(rule, now))
-    return next((one for one in found if is_fresh and ticks(one.time) == series.time[-1]), None)
+    return next((one for one in series.findings(now) if ticks(one.time) == time), None)
 
 
 def _oliguria(
@@ -193,9 +191,9 @@ def _low_output(since: int, until: int, per_hour: float, weight: float | None) -
     return KidneyFinding("kdigo_urine", moment_of(since), moment_of(until), None, rate, message)
 
 
-def _dialysis(chart: Chart, now: int, rules: Definitions) -> Iterator[KidneyFinding]:
-    rows, end = chart.courses("dialysis")
-    if rows.size and end.max() >= now - span_of(rules.dialysis_stands_hours):
+def recent_dialysis(chart: Chart, now: int) -> Iterator[KidneyFinding]:
+    rows, end = chart.support("dialysis")
+    if rows.size and end.max() >= now - span_of(chart.rules.dialysis_stands_hours):
         row = end.argmax()
         until = min(int(end[row]), now)
         message = f"Dialysis ended {_duration(now - until)} ago." if until < now else "On dialysis."
@@ -203,18 +201,19 @@ def _dialysis(chart: Chart, now: int, rules: Definitions) -> Iterator[KidneyFind
         yield KidneyFinding("dialysis", *period, None, None, message)
 
 
-def kidney_stages(chart: Chart, rules: Definitions) -> KidneyStages:
+def kidney_stages(chart: Chart) -> KidneyStages:
     """The stage at each creatinine, each urine row and each start of dialysis."""
     creatinine, urine = chart.numbers("creatinine"), chart.numbers("urine_output")
-    dialysis, end = chart.courses("dialysis")
+    dialysis, end = chart.support("dialysis")
     time = np.unique(np.concatenate([creatinine.time, urine.time, dialysis.time]))
     stages = KidneyStages(time, *np.full((4, len(time)), np.nan))
     if creatinine.size:
         places = time.searchsorted(creatinine.time)
         np.fmax.at(stages.creatinine, places, creatinine.value)
-        np.fmax.at(stages.by_creatinine, places, _Creatinine.of(chart, rules).stages())
+        by_row = list(map(chart.built(_Creatinine.of).stage, range(creatinine.size)))
+        np.fmax.at(stages.by_creatinine, places, by_row)
     if urine.size:
-        urine_times, by_urine = _urine_stages(chart, rules)
+        urine_times, by_urine = _urine_stages(chart)
         stages.by_urine[time.searchsorted(urine_times)] = by_urine
     if dialysis.size:
         during = (dialysis.time <= time[:, None]) & (time[:, None] <= end)
@@ -222,12 +221,11 @@ def kidney_stages(chart: Chart, rules: Definitions) -> KidneyStages:
     return stages
 
 
-def _urine_stages(chart: Chart, rules: Definitions) -> tuple[Ticks, Numbers]:
-    urine, weights = chart.built(Urine), chart.numbers("weight")
+def _urine_stages(chart: Chart) -> tuple[Ticks, Numbers]:
+    urine, weights, rules = chart.built(Urine), chart.numbers("weight"), chart.rules
     if weights.size:
-        weight = weights.value[
-            (weights.time.searchsorted(urine.versions.time, "right") - 1).clip(0)
-        ]
+        latest = weights.time.searchsorted(urine.versions.time, "right") - 1
+        weight = weights.value[latest.clip(0)]
     else:
         untimed = statics(chart.record, datetime.min).weight
         weight = np.array(untimed or rules.kdigo_unknown_weight)
@@ -236,12 +234,8 @@ def _urine_stages(chart: Chart, rules: Definitions) -> tuple[Ticks, Numbers]:
         for length in (span_of(rules.kdigo_urine_hours), 12 * HOUR, DAY)
     )
     limit = rules.kdigo_urine
-    criteria = [
-        (third < _DEEP_OLIGURIA) | (second == 0),
-        second < limit,
-        first < limit,
-        first >= limit,
-    ]
+    is_severe = (third < _DEEP_OLIGURIA) | (second == 0)
+    criteria = [is_severe, second < limit, first < limit, first >= limit]
     is_final = urine.versions.replaced == NEVER
     stages = np.select(criteria, [3.0, 2.0, 1.0, 0.0], np.nan)
     return urine.versions.time[is_final], stages[is_final]

@@ -1,13 +1,13 @@
 """Suspicion of infection and the onset of sepsis (Sepsis-3)."""
 
+from bisect import bisect_left
 from typing import NamedTuple
 
 import numpy as np
 
-from febris.events.schema import Kind
 from febris.events.vocabulary.drugs import is_antibacterial
-from febris.sepsis.patient.chart import NEVER, Chart, Ticks, span_of
-from febris.sepsis.patient.definitions import Definitions
+from febris.sepsis.patient.chart import NEVER, Chart, span_of
+from febris.sepsis.patient.courses import drug_rows
 from febris.sepsis.patient.sofa import Sofa, clock_hours
 from febris.sepsis.patient.stays import Period
 
@@ -23,71 +23,71 @@ class Diagnosis(NamedTuple):
     onset: int | None
 
 
-def diagnose(
-    chart: Chart, sofa: Sofa, stays: list[Period], place: int, rules: Definitions
-) -> Diagnosis:
+def diagnose(chart: Chart, stays: list[Period], place: int) -> Diagnosis:
     """Of `stays[place]`. A patient who has `sepsis_onset` rows has those onsets and no others."""
-    stay = stays[place]
-    if chart.rows("sepsis_onset").size:
+    stay, rules = stays[place], chart.rules
+    if chart.times("sepsis_onset"):
         onset = _own_onset(chart, stays, place)
         return Diagnosis(onset is not None, onset)
-    suspicions = antibiotic_starts(chart, stay)
-    if rules.sepsis_definition != "antibiotics_only":
-        suspicions = _with_cultures(suspicions, chart.rows("culture").time, rules)
-    if not len(suspicions):
+    if not (suspicions := _suspicions(chart, stay)):
         return Diagnosis(False, None)
-    firsts = suspicions - span_of(rules.sofa_before_suspicion_hours)
-    lasts = suspicions + span_of(rules.sofa_after_suspicion_hours)
-    hours = clock_hours(chart, max(stay.admission, firsts[0]), min(stay.end, lasts[-1]))
-    total = sofa.at(hours, "observed").total
-    windows = zip(hours.searchsorted(firsts), hours.searchsorted(lasts, "right"), strict=True)
-    for suspicion, (first, stop) in zip(suspicions.tolist(), windows, strict=True):
-        scores = total[first:stop]
+    before = span_of(rules.sofa_before_suspicion_hours)
+    after = span_of(rules.sofa_after_suspicion_hours)
+    first, last = max(stay.admission, suspicions[0] - before), min(stay.end, suspicions[-1] + after)
+    hours = clock_hours(chart, first, last)
+    total = chart.built(Sofa).at(hours, "observed").total
+    for time in suspicions:
+        scores = total[
+            hours.searchsorted(time - before) : hours.searchsorted(time + after, "right")
+        ]
         if rules.sepsis_definition == "sofa_rise":
             scores = scores - np.fmin.accumulate(scores)
         if (scores >= rules.sepsis_sofa).any():
-            return Diagnosis(True, suspicion)
+            return Diagnosis(True, time)
     return Diagnosis(True, None)
 
 
-def antibiotic_starts(chart: Chart, stay: Period) -> Ticks:
+def _antibiotic_starts(chart: Chart, stay: Period) -> list[int]:
     """When an antibiotic was ordered in the stay, or with no orders given IV or orally."""
-    orders = chart.rows("antibiotic_order").time
-    if len(orders):
-        return orders[(stay.admission <= orders) & (orders <= stay.end)]
-    starts = [np.empty(0, np.int64)]
-    for drug in chart.record.codes_of(Kind.ANTIBIOTIC):
-        if not is_antibacterial(drug, chart.record.site):
-            continue
-        rows, end = chart.courses(drug)
+    if orders := chart.times("antibiotic_order"):
+        return [time for time in orders if stay.admission <= time <= stay.end]
+    return [
+        row.start
+        for (drug, route), rows in chart.built(drug_rows).items()
+        if route != "local" and is_antibacterial(drug, chart.record.site)
+        for row in rows
         # A course that began on the ward and was carried on counts from its own start.
-        in_stay = (rows.time <= stay.end) & (end >= stay.admission)
-        starts.append(rows.time[in_stay & (chart.cells(rows, "route") != "local")])
-    return np.unique(np.concatenate(starts))
+        if row.start <= stay.end and row.end >= stay.admission
+    ]
 
 
-def _with_cultures(antibiotics: Ticks, cultures: Ticks, rules: Definitions) -> Ticks:
+def _suspicions(chart: Chart, stay: Period) -> list[int]:
     """The earlier of each antibiotic and the first culture near enough to it, in order."""
-    near = cultures.searchsorted(antibiotics - span_of(rules.antibiotic_after_culture_hours))
-    culture = np.append(cultures, NEVER)[near]
-    is_paired = culture <= antibiotics + span_of(rules.culture_after_antibiotic_hours)
-    return np.unique(np.minimum(antibiotics, culture)[is_paired])
+    starts, rules = _antibiotic_starts(chart, stay), chart.rules
+    if rules.sepsis_definition == "antibiotics_only":
+        return sorted(set(starts))
+    cultures, found = [*chart.times("culture"), NEVER], set()
+    before = span_of(rules.antibiotic_after_culture_hours)
+    after = span_of(rules.culture_after_antibiotic_hours)
+    for start in starts:
+        if (culture := cultures[bisect_left(cultures, start - before)]) <= start + after:
+            found.add(min(start, culture))
+    return sorted(found)
 
 
 def _own_onset(chart: Chart, stays: list[Period], place: int) -> int | None:
     """An onset belongs to the stay that it names, or else to the first that had not yet ended."""
-    rows, stay = chart.rows("sepsis_onset"), stays[place]
+    stay, (times, _, _, names) = stays[place], chart.lists("sepsis_onset", "stay_id")
     stay_ids = {other.stay_id for other in stays}
     after = stays[place - 1].end if place else -NEVER
-    for time, name in zip(rows.time.tolist(), chart.cells(rows, "stay_id"), strict=True):
+    for time, name in zip(times, names, strict=True):
         if name == stay.stay_id or (name not in stay_ids and after < time <= stay.end):
             return int(time)
     return None
 
 
-def provisional_onset(chart: Chart, stay: Period, now: int, rules: Definitions) -> int:
+def provisional_onset(chart: Chart, stay: Period, now: int) -> int:
     """Before Sepsis-3 is met: the first antibiotic or recent culture, or else the present."""
-    first = min(int(antibiotic_starts(chart, stay).min(initial=now)), now)
-    cultures = chart.rows("culture").time
-    recent = cultures >= first - span_of(rules.antibiotic_after_culture_hours)
-    return int(cultures[recent].min(initial=first))
+    first = min([*_antibiotic_starts(chart, stay), now])
+    earliest = first - span_of(chart.rules.antibiotic_after_culture_hours)
+    return min([first, *(time for time in chart.times("culture") if time >= earliest)])

@@ -22,7 +22,6 @@ from febris.sepsis.patient.chart import (
     until_next_rate,
     versions,
 )
-from febris.sepsis.patient.definitions import Definitions
 from febris.sepsis.patient.urine import Urine
 
 ORGANS = ("respiration", "coagulation", "liver", "cardiovascular", "cns", "renal")
@@ -86,10 +85,10 @@ class OrganPoints(NamedTuple):
     replaced: Ticks
 
 
-def organ_findings(chart: Chart, rules: Definitions) -> OrganPoints:
+def organ_findings(chart: Chart) -> OrganPoints:
     parts = [_measured(chart.graded(code), scale) for code, scale in _MEASURED.items()]
     for source in (_oxygenation, _vasopressors, _consciousness, _urine):
-        parts += source(chart, rules)
+        parts += source(chart)
     return OrganPoints(*map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -107,12 +106,13 @@ def _derived(states: Versions, values: Numbers, scale: _Scale) -> OrganPoints:
     return OrganPoints(organ, scale.score(values), time, expires, states.seen, states.replaced)
 
 
-def _vasopressors(chart: Chart, _: Definitions) -> Iterator[OrganPoints]:
+def _vasopressors(chart: Chart) -> Iterator[OrganPoints]:
     """A rate counts while it runs, and for a day if it ran at the end of a clock hour."""
     for code, scale in _INFUSED.items():
-        if not chart.rows(code).size:
+        rows, end = chart.support(code)
+        if not rows.size:
             continue
-        rows, end, replaced = _rate_versions(*chart.courses(code))
+        rows, end, replaced = _rate_versions(rows, end)
         # An unknown rate earns the drug's lowest score; a rate of zero is a paused pump.
         findings = _measured(rows._replace(value=np.nan_to_num(rows.value)), scale)
         last_hour = end - end % HOUR
@@ -141,21 +141,21 @@ def _rate_versions(rows: Rows, stated_end: Ticks) -> tuple[Rows, Ticks, Ticks]:
     return rows.take(place)._replace(available=seen), end, replaced
 
 
-def _oxygenation(chart: Chart, rules: Definitions) -> Iterator[OrganPoints]:
+def _oxygenation(chart: Chart) -> Iterator[OrganPoints]:
     gases = chart.graded("pao2")
     if not gases.size:
         return
     fio2, flow = chart.numbers("fio2"), chart.numbers("oxygen_flow")
-    support, end = chart.courses("ventilation")
-    if rules.ventilated_by == "invasive":
+    support, end = chart.support("ventilation")
+    if chart.rules.ventilated_by == "invasive":
         counts = chart.cells(support, "text_value") != "non_invasive"
         support, end = support.take(counts), end[counts]
     states = versions(gases, merged(fio2, flow, support), NEVER)
     time, seen = states.time, states.seen
-    since = time - span_of(rules.fio2_carry_hours)
+    since = time - span_of(chart.rules.fio2_carry_hours)
     percent = fio2.values_at(fio2.latest(time, seen, since))
     # No FiO2 is never taken for room air.
-    if rules.missing_fio2 == "from_flow":
+    if chart.rules.missing_fio2 == "from_flow":
         litres = flow.values_at(flow.latest(time, seen, since))
         percent = np.where(np.isnan(percent) & (litres <= 6), 21 + 3.5 * litres, percent)
     ratio = (100 * gases.value[states.anchor] / percent).round(7)
@@ -165,18 +165,18 @@ def _oxygenation(chart: Chart, rules: Definitions) -> Iterator[OrganPoints]:
     yield findings._replace(points=np.minimum(findings.points, np.where(is_ventilated, 4, 2)))
 
 
-def _consciousness(chart: Chart, rules: Definitions) -> Iterator[OrganPoints]:
+def _consciousness(chart: Chart) -> Iterator[OrganPoints]:
     """The GCS from its parts. One that is missing is carried forward, or else taken as normal."""
     parts = {code: chart.numbers(code) for code in _GCS_PARTS}
     verbal = chart.rows("gcs_verbal")
     if verbal.size:
         # Infinity lifts the total to its ceiling.
-        assumed = np.inf if rules.intubated_gcs == "normal" else 1.0
+        assumed = np.inf if chart.rules.intubated_gcs == "normal" else 1.0
         value = np.where(chart.cells(verbal, "text_value") == "intubated", assumed, verbal.value)
         parts["gcs_verbal"] = verbal._replace(value=value).take(~np.isnan(value))
     if not any(rows.size for rows in parts.values()):
         return
-    every, carry = merged(*parts.values()), span_of(rules.gcs_carry_hours)
+    every, carry = merged(*parts.values()), span_of(chart.rules.gcs_carry_hours)
     states = versions(first_of_each_time(every), every, carry)
     total = np.zeros(len(states.time))
     for code, rows in parts.items():
@@ -185,7 +185,7 @@ def _consciousness(chart: Chart, rules: Definitions) -> Iterator[OrganPoints]:
     yield _derived(states, np.minimum(total, _NORMAL_GCS), _MEASURED["gcs"])
 
 
-def _urine(chart: Chart, _: Definitions) -> Iterator[OrganPoints]:
+def _urine(chart: Chart) -> Iterator[OrganPoints]:
     if chart.numbers("urine_output").size:
         urine = chart.built(Urine)
         per_day = urine.output(23 * HOUR + 1, 22 * HOUR).per_hour * 24

@@ -1,13 +1,12 @@
 """SOFA at any moment, by either clock: each organ's worst score of the last 24 hours, summed."""
 
-from datetime import datetime
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from febris.errors import InputError
-from febris.events.record import Record, Times
+from febris.events.record import Times
 from febris.sepsis.patient.chart import (
     DAY,
     HOUR,
@@ -17,12 +16,9 @@ from febris.sepsis.patient.chart import (
     Ticks,
     hour_end,
     moment_of,
-    ticks,
     times_of,
 )
-from febris.sepsis.patient.definitions import Definitions, definitions
 from febris.sepsis.patient.organs import ORGANS, OrganPoints, organ_findings
-from febris.site import SHIPPED, Site
 
 # `observed` counts a row from when it was true of the patient, `available` from when it was seen.
 Clock = Literal["observed", "available"]
@@ -41,17 +37,13 @@ class SofaHours(NamedTuple):
 class Sofa:
     """A patient's own `sofa` rows if there are any, and otherwise the score from its inputs."""
 
-    def __init__(self, chart: Chart, rules: Definitions) -> None:
-        self._chart, self._rules = chart, rules
-        self._own = chart.numbers("sofa")
-
-    @property
-    def is_derived(self) -> bool:
-        return self._rules.derive_sofa and not self._own.size
+    def __init__(self, chart: Chart) -> None:
+        self._chart, self._own = chart, chart.numbers("sofa")
+        self.is_derived = chart.rules.derive_sofa and not self._own.size
 
     @cached_property
     def _findings(self) -> OrganPoints:
-        return organ_findings(self._chart, self._rules)
+        return organ_findings(self._chart)
 
     def at(self, moments: Ticks, clock: Clock) -> SofaHours:
         """The score at moments given in order."""
@@ -103,16 +95,3 @@ def clock_hours(chart: Chart, start: int, end: int) -> Ticks:
             "Check the dates, or mark each stay with icu_admission and icu_discharge rows."
         )
     return np.arange(hour_end(start), hour_end(end) + 1, HOUR)
-
-
-def sofa_hours(
-    record: Record,
-    since: datetime,
-    until: datetime,
-    site: Site = SHIPPED,
-    clock: Clock = "observed",
-) -> SofaHours:
-    """SOFA at `until` and at each whole number of hours before it, back to `since`."""
-    moments = np.arange(ticks(until), ticks(since) - 1, -HOUR)[::-1].copy()
-    rules = definitions(record.site.overlaid(site))
-    return Sofa(Chart(record, rules), rules).at(moments, clock)

@@ -4,12 +4,9 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
-
 from febris.events.schema import Kind
 from febris.sepsis.patient.chart import DAY, NEVER, Chart, span_of
-from febris.sepsis.patient.courses import exposures
-from febris.sepsis.patient.definitions import Definitions
+from febris.sepsis.patient.courses import drug_rows
 from febris.sepsis.timeline import Ending
 
 _TREATMENTS = (Kind.ANTIBIOTIC, Kind.SUPPORT)
@@ -26,29 +23,22 @@ class Period(NamedTuple):
     ending: Ending
 
 
-def periods(chart: Chart, rules: Definitions) -> list[Period]:
+def periods(chart: Chart) -> list[Period]:
     """The stays in order. With no admission and no `stay_id`, only long gaps part them."""
     starts = sorted(_admissions(chart))
     if not starts:
         return []
     starts = sorted([*starts, *_after_gaps(chart, starts)])
-    observed = chart.time[chart.is_care]
-    discharges = chart.rows("icu_discharge")
-    discharged_from = chart.cells(discharges, "stay_id")
-    death = int(chart.rows("death").time.min(initial=NEVER))
+    observed = chart.care_times if chart.now is None else chart.care_times[:-1]
+    death = min(chart.times("death"), default=NEVER)
     limits = [start for start, _ in starts[1:]] + [NEVER]
     found: list[Period] = []
     for (admission, stay_id), limit in zip(starts, limits, strict=True):
-        # A discharge at the very moment of a readmission ends the stay before it.
-        is_after = discharges.time > admission if found else discharges.time >= admission
-        if (is_own := discharged_from == stay_id).any():
-            is_own &= discharges.time >= admission
-            is_after = np.where(discharged_from.astype(bool), is_own, is_after)
-        discharge = int(discharges.time[is_after & (discharges.time <= limit)].min(initial=NEVER))
-        last = int(observed[observed < limit].max(initial=admission))
-        if discharge < NEVER:
+        discharge = _discharge(chart, stay_id, admission, is_readmission=bool(found))
+        last = max([admission, *observed[: observed.searchsorted(limit)][-1:].tolist()])
+        if discharge is not None and discharge <= limit:
             # Those who leave the unit to die elsewhere must not count as recoveries.
-            died = death <= discharge + span_of(rules.death_after_discharge_hours)
+            died = death <= discharge + span_of(chart.rules.death_after_discharge_hours)
             end, ending = min(discharge, death), Ending.DEATH if died else Ending.DISCHARGE
         elif death < limit and death <= last + _LOST_AFTER:
             end, ending = death, Ending.DEATH
@@ -58,13 +48,30 @@ def periods(chart: Chart, rules: Definitions) -> list[Period]:
     return found if len(found) == 1 else _without_stray_results(chart, found)
 
 
+def _discharge(chart: Chart, stay_id: str, admission: int, *, is_readmission: bool) -> int | None:
+    """The first after an admission. If one names this stay, those of other stays do not count."""
+    times, _, _, names = chart.lists("icu_discharge", "stay_id")
+    for time, name in zip(times, names, strict=True):
+        if name and stay_id in names:
+            if name == stay_id and time >= admission:
+                return int(time)
+        # A discharge at the very moment of a readmission ends the stay before it.
+        elif time > admission or (time == admission and not is_readmission):
+            return int(time)
+    return None
+
+
+def _has_marked_stays(chart: Chart) -> bool:
+    return bool(chart.times("icu_admission") or chart.record.columns["stay_id"].any())
+
+
 def _without_stray_results(chart: Chart, stays: list[Period]) -> list[Period]:
     """In a record that marks no stay, results from before the first treatment are history."""
-    record = chart.record
-    if chart.rows("icu_admission").size or record.columns["stay_id"].any():
+    if _has_marked_stays(chart):
         return stays
+    record = chart.record
     codes = ["sofa", "sepsis_onset", *(c for kind in _TREATMENTS for c in record.codes_of(kind))]
-    first = min(chart.rows(code).time.min(initial=NEVER) for code in codes)
+    first = min((time for code in codes for time in chart.times(code)[:1]), default=NEVER)
     kept = [stay for stay in stays if stay.end >= first] or stays[-1:]
     # The ids go by place, so the first stay is still named after its patient.
     return [stay._replace(stay_id=named.stay_id) for stay, named in zip(kept, stays, strict=False)]
@@ -72,50 +79,45 @@ def _without_stray_results(chart: Chart, stays: list[Period]) -> list[Period]:
 
 def _after_gaps(chart: Chart, starts: list[tuple[int, str]]) -> Iterator[tuple[int, str]]:
     """The stays that begin after a long silence, where no discharge says how the last one ended."""
-    times, rules = chart.care_times, chart.rules
-    gaps = np.diff(times)
-    discharges = chart.rows("icu_discharge").time.tolist()
-    marked = [start for start, _ in starts]
-    number = len(starts)
-    for row in np.flatnonzero(gaps > span_of(rules.stay_gap_hours)):
-        before, after = int(times[row]), int(times[row + 1])
+    discharges, marked = chart.times("icu_discharge"), [start for start, _ in starts]
+    number, rules = len(starts), chart.rules
+    for before, after in chart.silences:
         place = bisect_right(marked, before)
         limit = marked[place] if place < len(marked) else NEVER
         if not place or limit <= after or any(marked[place - 1] <= t <= limit for t in discharges):
             continue
-        if gaps[row] <= span_of(rules.longest_gap_hours) and _is_bridged(chart, before, after):
-            continue
-        number += 1
-        yield after, f"{chart.record.subject_id}#{number}"
+        is_long = after - before > span_of(rules.longest_gap_hours)
+        if after - before > span_of(rules.stay_gap_hours) and (
+            is_long or not _is_bridged(chart, before, after)
+        ):
+            number += 1
+            yield after, f"{chart.record.subject_id}#{number}"
 
 
 def _is_bridged(chart: Chart, before: int, after: int) -> bool:
     """Whether an admission or a treatment shows that care went on through a silence."""
-    if chart.rows("icu_admission").size or chart.record.columns["stay_id"].any():
+    if _has_marked_stays(chart):
         return True
-    spans = [(rows.time, until) for rows, until in exposures(chart).values()]
-    for rows, end in map(chart.courses, chart.record.codes_of(Kind.SUPPORT)):
-        spans.append((rows.time, end))
+    systemic = (rows for (_, route), rows in chart.built(drug_rows).items() if route == "systemic")
+    spans = [(row.start, row.until) for rows in systemic for row in rows]
+    for rows, ends in map(chart.support, chart.record.codes_of(Kind.SUPPORT)):
+        spans += zip(rows.time.tolist(), ends.tolist(), strict=True)
     soon_before = after - span_of(chart.rules.stay_gap_hours)
-    return any(((start <= before) & (end >= soon_before)).any() for start, end in spans)
+    return any(start <= before and end >= soon_before for start, end in spans)
 
 
 def _admissions(chart: Chart) -> Iterator[tuple[int, str]]:
     """Each stay's start and id. A stay with no id is named after its patient."""
-    subject_id, admissions = chart.record.subject_id, chart.rows("icu_admission")
-    if admissions.size:
-        times, names = admissions.time, chart.cells(admissions, "stay_id")
-    else:
-        times, names = chart.time[chart.is_care], chart.record.columns["stay_id"][chart.is_care]
-        if not names.any():
-            if len(times):
-                yield int(times.min()), subject_id
-            return
-        is_named = names.astype(bool)
-        order = times[is_named].argsort(kind="stable")
-        times, names = times[is_named][order], names[is_named][order]
+    subject_id = chart.record.subject_id
+    times, _, _, names = chart.lists("icu_admission", "stay_id")
+    if not times:  # The first row of care that names a stay stands in, or else the very first.
+        seen, stated = chart.time[chart.is_care], chart.record.columns["stay_id"][chart.is_care]
+        is_named = stated.astype(bool)
+        order = seen.argsort(kind="stable")
+        chosen = order[is_named[order]] if is_named.any() else order[:1]
+        times, names = seen[chosen].tolist(), stated[chosen].tolist()
     starts: dict[str, int] = {}
-    for time, name in zip(times.tolist(), names, strict=True):
+    for time, name in zip(times, names, strict=True):
         if name:
             starts.setdefault(name, time)
         elif time not in starts.values():

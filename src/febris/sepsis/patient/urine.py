@@ -32,7 +32,7 @@ class Urine:
         rows, admissions = chart.numbers("urine_output"), chart.rows("icu_admission")
         self._rows = rows
         # `>0`, as a source writes during bladder irrigation, can never show a low output.
-        self._is_open = chart.is_bound(rows, ">")
+        self._is_open = chart.beyond(rows) > 0
         inputs = merged(rows, admissions)
         self.versions: Versions = versions(first_of_each_time(rows), inputs, _LONGEST_WINDOW)
         time, seen = self.versions.time, self.versions.seen

@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from febris.display.prose import number
 from febris.events.record import Record
 from febris.events.schema import Kind
 from febris.sepsis.patient.chart import HOUR, UNTIMED, Chart, moment_of, until_next_rate
 
 # Wide enough for the single precision of some sources, and far below any laboratory's resolution.
 _TOLERANCE = 1e-6
+_MIRROR = str.maketrans("<>", "><")
 _PAUSE = 12 * HOUR  # A support that is taken up again sooner is not a new one.
 
 
@@ -35,8 +37,11 @@ class Value(NamedTuple):
         return is_over
 
     def is_below(self, limit: float) -> bool | None:
-        mirrored = self.comparator.translate(str.maketrans("<>", "><"))
-        return Value(-self.number, mirrored, self.time).is_above(-limit)
+        return Value(-self.number, self.comparator.translate(_MIRROR), self.time).is_above(-limit)
+
+    def written(self, unit: str) -> str:
+        unit = f"× {unit}" if unit[:1].isdigit() else unit
+        return f"{self.comparator}{number(self.number)} {unit}".strip()
 
 
 def newest_result(record: Record, code: str) -> Value | datetime | None:
@@ -48,29 +53,23 @@ def newest_result(record: Record, code: str) -> Value | datetime | None:
             continue
         if last is not None and times.item(row) != last:
             break
-        number = columns["numeric_value"].item(row)
-        if isnan(number) and not columns["text_value"][row]:  # It is empty, or still awaited.
+        value = columns["numeric_value"].item(row)
+        if isnan(value) and not columns["text_value"][row]:  # It is empty, or still awaited.
             continue
         last = times.item(row)
-        if not isnan(number):
-            return Value(number, columns["comparator"][row] or "", moment_of(last))
+        if not isnan(value):
+            return Value(value, columns["comparator"][row] or "", moment_of(last))
     return None if last is None else moment_of(last)
 
 
-class Support(NamedTuple):
-    since: datetime
-    rate: float | None
-
-
-def running_supports(chart: Chart, now: int) -> dict[str, Support]:
-    """Each pressor, ventilation or dialysis that runs at `now`, by its code."""
+def running_supports(chart: Chart, now: int) -> dict[str, datetime]:
+    """Each pressor, ventilation or dialysis that runs at `now`, and since when."""
     found = {}
     for code in chart.record.codes_of(Kind.SUPPORT):
-        rows, end = chart.courses(code)
+        rows, end = chart.support(code)
         is_given = rows.value != 0
-        rows, end = rows.take(is_given), until_next_rate(rows, end)[is_given]
-        for row in np.flatnonzero(end >= now)[-1:]:
-            is_new = np.append(True, rows.time[1:] > np.maximum.accumulate(end)[:-1] + _PAUSE)
-            rate = None if np.isnan(rows.value[row]) else float(rows.value[row])
-            found[code] = Support(moment_of(rows.time[is_new][-1]), rate)
+        start, end = rows.time[is_given], until_next_rate(rows, end)[is_given]
+        if (end >= now).any():
+            is_new = np.append(True, start[1:] > np.maximum.accumulate(end)[:-1] + _PAUSE)
+            found[code] = moment_of(start[is_new][-1])
     return found

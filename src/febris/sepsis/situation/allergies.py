@@ -32,9 +32,9 @@ class CrossReaction:
     note: str = ""
     source: str = ""
 
-    def applies(self, reaction: Reaction, drug: str) -> bool:
+    def follows(self, reaction: Reaction) -> bool:
         is_described = self.reaction is None or affirms(self.reaction, reaction.words)
-        return is_described and drug in self.drugs and bool(reaction.drugs & self.allergens)
+        return is_described and bool(reaction.drugs & self.allergens)
 
     def excludes(self, reaction: Reaction) -> bool:
         """An allergy to "cephalosporins" only may be to the one whose side chain a rule names."""
@@ -42,11 +42,6 @@ class CrossReaction:
             group and group <= self.allergens for group in reaction.groups
         )
         return self.effect == "exclude" and is_certain
-
-
-@lru_cache(maxsize=16)
-def cross_reactions(site: Site) -> list[CrossReaction]:
-    return site.table("cross_reactions", CrossReaction)
 
 
 def allergies(situation: Situation) -> list[Allergy]:
@@ -77,40 +72,47 @@ def _coded(code: str, site: Site) -> Allergy | None:
     return None
 
 
-@lru_cache(maxsize=4096)
-def _consequence(allergy: Allergy, drug: str, site: Site) -> tuple[bool, Reason] | None:
-    """Whether the allergy excludes the drug or only calls for care, and why."""
-    found = [
-        one for reaction in allergy.reactions for one in _effects(allergy, reaction, drug, site)
-    ]
-    return max(found, key=lambda effect: effect[0], default=None)
+def allergy_reasons(situation: Situation, *, excluding: bool) -> dict[str, list[Reason]]:
+    """For each drug, the allergies that exclude it, or else those that only call for care."""
+    reasons: dict[str, list[Reason]] = {}
+    for allergy in allergies(situation):
+        for drug, (excludes, reason) in _gravest_effects(allergy, situation.site).items():
+            if excludes == excluding:
+                reasons.setdefault(drug, []).append(reason)
+    return reasons
+
+
+@lru_cache(maxsize=1024)
+def _gravest_effects(allergy: Allergy, site: Site) -> dict[str, tuple[bool, Reason]]:
+    found: dict[str, tuple[bool, Reason]] = {}
+    text = excerpt(allergy.text)
+    for reaction in allergy.reactions:
+        for drug, excludes, rule, message, source in _effects(allergy, reaction, site):
+            if drug not in found or excludes > found[drug][0]:
+                found[drug] = excludes, Reason(rule, message, source, text, drug)
+    return found
 
 
 def _effects(
-    allergy: Allergy, reaction: Reaction, drug: str, site: Site
-) -> Iterator[tuple[bool, Reason]]:
-    text = excerpt(allergy.text)
+    allergy: Allergy, reaction: Reaction, site: Site
+) -> Iterator[tuple[str, bool, str, str, str]]:
+    """A drug, whether the reaction excludes it, and the rule, message and source that say so."""
     if reaction.is_intolerance:
-        if drug in reaction.drugs:
-            message = f"“{text}” is on record. It reads as an intolerance, not an allergy."
-            yield False, Reason("allergy_intolerance", message, _RECORD, text, drug)
+        message = (
+            f"“{excerpt(allergy.text)}” is on record. It reads as an intolerance, not an allergy."
+        )
+        yield from ((d, False, "allergy_intolerance", message, _RECORD) for d in reaction.drugs)
         return
-    message = f"Allergy on record: “{text}”."
+    message = f"Allergy on record: “{excerpt(allergy.text)}”."
     # To have had this very drug outweighs a mild reaction to its relatives.
-    is_tolerated = drug in allergy.tolerated and drug not in reaction.named
-    is_waived = is_tolerated and not reaction.is_severe
-    if drug in reaction.drugs:
-        yield not is_waived, Reason("allergy", message, _RECORD, text, drug)
-    for rule in cross_reactions(site):
-        if rule.applies(reaction, drug) and not (is_tolerated and rule.effect == "warn"):
-            excludes = rule.excludes(reaction) and not (is_waived and rule.reaction is None)
-            told = f"{message} {rule.note}"
-            yield excludes, Reason(f"allergy_{rule.rule}", told, rule.source, text, drug)
-
-
-def allergy_reasons(situation: Situation, drug: str, *, excluding: bool) -> list[Reason]:
-    found = (_consequence(allergy, drug, situation.site) for allergy in allergies(situation))
-    return [reason for excludes, reason in filter(None, found) if excludes == excluding]
+    tolerated = set(allergy.tolerated) - reaction.named
+    waived = set() if reaction.is_severe else tolerated
+    yield from ((drug, drug not in waived, "allergy", message, _RECORD) for drug in reaction.drugs)
+    for rule in site.table("cross_reactions", CrossReaction):
+        drugs = rule.drugs - tolerated if rule.effect == "warn" else rule.drugs
+        for drug in drugs if rule.follows(reaction) else ():
+            excludes = rule.excludes(reaction) and not (drug in waived and rule.reaction is None)
+            yield drug, excludes, f"allergy_{rule.rule}", f"{message} {rule.note}", rule.source
 
 
 def unread_allergies(situation: Situation) -> Iterator[Alert]:

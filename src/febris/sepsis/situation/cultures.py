@@ -6,7 +6,14 @@ from datetime import datetime
 from febris.display.prose import duration, listing
 from febris.events.vocabulary.drugs import is_antibacterial
 from febris.sepsis.formulary.spectrum import covering_sets, resistance_markers
-from febris.sepsis.microbiology.cultures import Isolate, Sample, grown
+from febris.sepsis.microbiology.cultures import (
+    Isolate,
+    Sample,
+    grown,
+    microbiology_rows,
+    samples_of,
+    says_something,
+)
 from febris.sepsis.microbiology.organisms import Role, SpecimenRole
 from febris.sepsis.patient.fact_names import Evidence, NamedFacts
 from febris.sepsis.patient.infection import is_colonisation
@@ -22,9 +29,8 @@ def found_facts(situation: Situation) -> NamedFacts:
     for isolate in reversed(situation.isolates):
         if isolate.organism and not is_colonisation(isolate, situation.record):
             evidence = Evidence(grown(isolate), isolate.sample.time, isolate)
-            for prefix in (
-                ("found", "csf") if isolate.sample.specimen.source == "cns" else ("found",)
-            ):
+            is_spinal = isolate.sample.specimen.source == "cns"
+            for prefix in ("found", "csf") if is_spinal else ("found",):
                 named |= {f"{prefix}:{group}": evidence for group in isolate.organism.lineage}
             if isolate.needs_cover:
                 named["sterile_site" if isolate.sample.specimen.is_sterile else "growth"] = evidence
@@ -39,9 +45,9 @@ def found_facts(situation: Situation) -> NamedFacts:
 def pathogen_facts(situation: Situation, pathogens: Sequence[Pathogen]) -> NamedFacts:
     named = NamedFacts()
     for pathogen in reversed(pathogens):
-        state = () if pathogen.is_worked_up else ("untested",)
-        for name, evidence in growth_facts(pathogen.isolate, situation.site, *state):
-            named[name] = evidence._replace(time=pathogen.sampled[-1])
+        isolate, state = pathogen.isolate, () if pathogen.is_worked_up else ("untested",)
+        evidence = Evidence(grown(isolate), pathogen.sampled[-1], isolate)
+        named |= dict.fromkeys(growth_facts(isolate, situation.site, *state), evidence)
     in_blood = named.get("blood")
     if in_blood and in_blood.time and situation.at - in_blood.time <= _BACTERAEMIA_LASTS:
         named["bacteraemia"] = in_blood
@@ -56,28 +62,30 @@ def pathogen_facts(situation: Situation, pathogens: Sequence[Pathogen]) -> Named
     if persisting := [one for one in pathogens if one.persists_days]:
         days = max(one.persists_days or 0 for one in persisting)
         names = listing(grown(one.isolate) for one in persisting)
-        named["persistent"] = Evidence(
-            f"{names} still grew after {days:.0f} days of an active drug"
-        )
+        description = f"{names} still grew after {days:.0f} days of an active drug"
+        named["persistent"] = Evidence(description)
     return named
 
 
 def earlier_facts(situation: Situation, pathogens: Sequence[Pathogen]) -> NamedFacts:
     """`had:` for what grew before or is only carried, `clear:` for a negative screen."""
-    policy, current = (
-        situation.policy,
-        {one.isolate.organism for one in pathogens},
-    )
-    isolates = [one for sample in situation.earlier_samples for one in sample.isolates]
+    policy, current = situation.policy, {one.isolate.organism for one in pathogens}
+    oldest, since = situation.at - policy.history, situation.snapshot.since
+    rows = [
+        row
+        for row in microbiology_rows(situation.record)
+        if row.time and oldest <= row.time < since and says_something(row, situation.site)
+    ]
+    samples = samples_of(rows, situation.site) if rows else []
+    isolates = [one for sample in samples for one in sample.isolates]
     isolates += [one for one in situation.isolates if one.organism not in current]
     isolates += [one for one in situation.isolates if not one.needs_cover]
     named = NamedFacts()
     # Of several isolates that show one fact, the newest with susceptibility results stands.
     for isolate in sorted(isolates, key=lambda one: (bool(one.results), one.sample.time)):
         time = isolate.sample.time
-        for name in _groups_and_markers(isolate, situation):
-            told = f"{grown(isolate)} {duration(situation.at - time)} ago"
-            named[f"had:{name}"] = Evidence(told, time, isolate)
+        evidence = Evidence(f"{grown(isolate)} {duration(situation.at - time)} ago", time, isolate)
+        named |= {f"had:{name}": evidence for name in _groups_and_markers(isolate, situation)}
     for sample in situation.snapshot.samples:
         for marker in sample.ruled_out if situation.at - sample.time <= policy.lookback else ():
             # A screen does not undo what grew in the same week.
@@ -123,8 +131,8 @@ class Cultures:
         situation, sample = self._situation, pathogen.isolate.sample
         if not pathogen.is_bacterium:
             # A fungus may have come with bacteria, so it ends no antibacterial in the first days.
-            is_early = situation.treated_hours < situation.policy.first_review_hours
-            if is_early and any(is_antibacterial(d, situation.site) for d in situation.running):
+            is_early = situation.hours_on(situation.treatment) < situation.policy.first_review_hours
+            if is_early and any(is_antibacterial(d, situation.site) for d in situation.treating):
                 return False
             offered = situation.formulary.offered
             if not covering_sets(pathogen.isolate.traits, offered, situation.site):
@@ -154,7 +162,7 @@ class Cultures:
 
     def flags(self) -> dict[str, object]:
         situation, source = self._situation, self._situation.infection.source
-        causes, ended = self.cause_of(source), situation.therapy.ended or datetime.max - DAY
+        causes, ended = self.cause_of(source), situation.treatment.ended or datetime.max - DAY
         in_blood = [one for one in self._pathogens if is_blood(one.isolate.sample)]
         return {
             "cultures_taken": self._samples,

@@ -6,12 +6,11 @@ A limit asks for another drug that meets the same need. It never says that the n
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import timedelta
 from functools import lru_cache
-from math import inf
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from febris.display.prose import duration, in_sentence, listing, number, percent
+from febris.display.prose import duration, in_sentence, listing, percent
 from febris.events.vocabulary.drugs import medications
 from febris.sepsis.forecaster import Regimen
 from febris.sepsis.formulary.thresholds import (
@@ -23,9 +22,8 @@ from febris.sepsis.formulary.thresholds import (
 )
 from febris.sepsis.injuries import INJURY_RISES, KIDNEY_INJURY, LIVER_INJURY
 from febris.sepsis.patient.kidney import KidneyFinding, active_injury
-from febris.sepsis.patient.values import Value
 from febris.sepsis.situation import Situation
-from febris.sepsis.situation.warnings import FORECAST, INTERACTION, POSSIBLE, Alert, Reason, Urgency
+from febris.sepsis.situation.warnings import FORECAST, INTERACTION, POSSIBLE, Reason
 from febris.sepsis.timeline import HORIZON
 from febris.site import Site
 
@@ -57,17 +55,15 @@ def thresholds_in_use(situation: Situation, drugs: Iterable[str]) -> list[Thresh
     return [t for t in thresholds(situation.site) if t.effect == "limit" and t.drugs & chosen]
 
 
-def written(value: Value, unit: str) -> str:
-    unit = f"× {unit}" if unit[:1].isdigit() else unit
-    return f"{value.comparator}{number(value.number)} {unit}".strip()
-
-
 def hazards(situation: Situation) -> list[Hazard]:
     """Every limit that is passed and every caution that holds, for any drug."""
     found = list(_of_kidneys(situation))
     injured = frozenset(drug for one in found if one.effect == "limit" for drug in one.drugs)
-    for threshold in thresholds(situation.site):
-        found += _of_threshold(situation, threshold, injured)
+    for row in thresholds(situation.site):
+        if row.variable in situation.snapshot.codes and (
+            row.effect != "limit" or _is_on(situation, row)
+        ):
+            found += _of_threshold(situation, row, injured)
     return [one for one in (*found, *_of_states(situation), *_of_chart(situation)) if one.drugs]
 
 
@@ -77,9 +73,8 @@ def _of_kidneys(situation: Situation) -> Iterator[Hazard]:
 
     def reason(finding: KidneyFinding) -> Reason:
         value = finding.time.isoformat() if finding.value is None else finding.value
-        return Reason(
-            finding.rule, finding.message, _kdigo_source(patient.site, finding.rule), value
-        )
+        source = _kdigo_source(patient.site, finding.rule)
+        return Reason(finding.rule, finding.message, source, value)
 
     if patient.has_end_stage_kidneys:
         return
@@ -87,9 +82,7 @@ def _of_kidneys(situation: Situation) -> Iterator[Hazard]:
     if situation.is_held:  # The paper's limits are strict.
         yield from (Hazard(toxic, "limit", reason(finding)) for finding in findings)
         return
-    is_dialysed = any(finding.rule == "dialysis" for finding in findings)
-    injury = None if is_dialysed else active_injury(patient.chart, patient.rules, patient.now)
-    if injury:
+    if not patient.is_dialysed and (injury := active_injury(patient.chart, patient.now)):
         # Whoever started a drug after the rise knew of it.
         excused = _not_worse_on(situation, _CREATININE, toxic, is_high=True)
         value, baseline = injury.value or 0, injury.baseline or 0
@@ -101,7 +94,7 @@ def _of_kidneys(situation: Situation) -> Iterator[Hazard]:
     for finding in findings:
         if finding.rule == "dialysis":
             yield Hazard(toxic, "caution", reason(finding))
-        elif finding.rule == "kdigo_urine" and not is_dialysed:
+        elif finding.rule == "kdigo_urine" and not patient.is_dialysed:
             is_mild = (finding.value or 0) >= situation.policy.mild_oliguria
             yield Hazard(toxic, "watch", reason(finding), is_mild)
 
@@ -110,17 +103,13 @@ def _of_threshold(
     situation: Situation, row: Threshold, injured: frozenset[str]
 ) -> Iterator[Hazard]:
     patient, sex = situation.snapshot, situation.statics.sex
-    if row.variable not in patient.record.codes or (
-        row.effect == "limit" and not _is_on(situation, row)
-    ):
-        return
     if row.effect == "limit" and row.unusable_passes and patient.unusable(row.variable):
         message = f"The newest {in_sentence(row.label)} cannot be used: check it."
         yield Hazard(row.drugs, "limit", Reason(UNCONFIRMED + row.rule, message, row.source))
     result = patient.current(row.variable)
     if result is None or not row.is_passed(result, sex):
         return
-    age, shown = situation.at - result.time, written(result, row.unit)
+    age, shown = situation.at - result.time, result.written(row.unit)
     if age / _HOUR > row.stale_hours and (row.effect == "level" or not row.required):
         return
     is_vancomycin = row.variable == "vancomycin_level"
@@ -132,7 +121,7 @@ def _of_threshold(
     reason = Reason(row.rule, message.strip(), row.source, result.number)
     excused: frozenset[str] = frozenset()
     if row.trend == "kidney_injury" and not situation.is_held:
-        excused = row.drugs.intersection(situation.running) - injured
+        excused = row.drugs.intersection(situation.treating) - injured
     elif row.trend == "not_improving" and not situation.is_held:
         excused = _not_worse_on(situation, row.variable, row.drugs, result.number > row.below)
     # A limit that rests on kidney injury leaves it to the injury to say how grave that is.
@@ -150,7 +139,7 @@ def _not_worse_on(
     times, _, values = situation.record.series(variable)
     badness = values if is_high else -values
     excused = set()
-    for course in (course for course in situation.therapy.running if course.drug in drugs):
+    for course in (course for course in situation.treatment.running if course.drug in drugs):
         first = max(int(times.searchsorted(np.datetime64(course.start), "right")) - 1, 0)
         is_new = times[-1] <= np.datetime64(course.start)
         if is_new or times[first] < times[-1]:
@@ -171,9 +160,10 @@ def _of_states(situation: Situation) -> Iterator[Hazard]:
 
 def _of_chart(situation: Situation) -> Iterator[Hazard]:
     """Interactions with the other drugs that the patient is given."""
-    known = medications(situation.site)
-    for row in interactions(situation.site) if situation.medications_given(inf) else ():
-        if others := sorted(row.medications.intersection(situation.medications_given(row.hours))):
+    known, given = medications(situation.site), situation.snapshot.medications
+    for row in interactions(situation.site) if given else ():
+        named = row.medications.intersection(given)
+        if others := sorted(c for c in named if situation.hours_since(given[c]) <= row.hours):
             names = listing(in_sentence(known[code].label) for code in others)
             message = f"It interacts with {names}. {row.note}".strip()
             reason = Reason(INTERACTION + row.rule, message, row.source, "+".join(others))
@@ -211,7 +201,7 @@ def foreseen_injuries(
         outcomes = [one.outcome for one in INJURY_RISES[injury] if patient.current(one.outcome)]
         if not (outcomes and chance >= min(policy.possible_injury, policy.likely_injury)):
             continue
-        if injury == KIDNEY_INJURY and any(f.rule == "dialysis" for f in patient.kidney_findings):
+        if injury == KIDNEY_INJURY and patient.is_dialysed:
             continue  # Creatinine then follows the dialysis.
         rule, words = _FORESEEN[injury]
         message = f"The chance of {words} within {HORIZON} h is forecast at {percent(chance)}."
@@ -229,8 +219,8 @@ def _is_past(situation: Situation, row: Threshold) -> bool:
     return bool(result and row.is_passed(result, situation.statics.sex))
 
 
-def missing_results(situation: Situation, drugs: Iterable[str]) -> Iterator[Alert]:
-    """One alert for all that keeps the limits of these drugs from being checked."""
+def missing_results(situation: Situation, drugs: Iterable[str]) -> str:
+    """All that keeps the limits of these drugs from being checked, in words."""
     patient, drugs = situation.snapshot, list(drugs)
     gaps = [
         (gap, situation.formulary.name([drug], capital=False))
@@ -247,8 +237,7 @@ def missing_results(situation: Situation, drugs: Iterable[str]) -> Iterator[Aler
         sentences.append(
             "No weight is recorded, so only a very low urine output can be recognised."
         )
-    if sentences:
-        yield Alert("missing_data", Urgency.WARNING, " ".join(sentences))
+    return " ".join(sentences)
 
 
 def _gap(situation: Situation, threshold: Threshold) -> str | None:
@@ -257,9 +246,10 @@ def _gap(situation: Situation, threshold: Threshold) -> str | None:
         return f"The newest {label} cannot be used."
     if (result := patient.latest(threshold.variable)) is None:
         return f"There is no {label} result."
-    age, shown = situation.at - result.time, written(result, threshold.unit)
+    age, unit = situation.at - result.time, threshold.unit
     if age / _HOUR > threshold.stale_hours or result.time < patient.since:
-        return f"The last {label} ({shown}) is {duration(age)} old."
+        return f"The last {label} ({result.written(unit)}) is {duration(age)} old."
     if threshold.is_passed(result, situation.statics.sex) is None:
+        shown = result.written(unit)
         return f"The last {label} ({shown}) is only a bound, and may be past its limit."
     return None

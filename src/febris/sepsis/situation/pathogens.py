@@ -1,9 +1,9 @@
 """Each pathogen that has grown: where it is, and how far its treatment has come."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Set
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 from febris.io.typed import Amount
 from febris.sepsis.formulary.spectrum import covering_sets, resistance_markers
@@ -13,9 +13,9 @@ from febris.sepsis.formulary.treatments import (
     facts_that_matter,
     treatment_row,
 )
-from febris.sepsis.microbiology.cultures import Isolate, Sample, grown
+from febris.sepsis.microbiology.cultures import Isolate, Sample
 from febris.sepsis.microbiology.organisms import Role, SpecimenRole
-from febris.sepsis.patient.fact_names import SOURCES, Conditional, Evidence, NamedFacts
+from febris.sepsis.patient.fact_names import SOURCES, Conditional, holding
 from febris.sepsis.patient.infection import is_colonisation
 from febris.sepsis.situation import Situation
 from febris.site import Site
@@ -44,21 +44,17 @@ class UsualCourse(Conditional):
         return (self.from_source_control and situation.source_control) or datetime.min
 
 
-@lru_cache(maxsize=16)
-def usual_courses(site: Site) -> list[UsualCourse]:
-    return sorted(site.table("durations", UsualCourse), key=lambda row: (-row.days, row.rule))
-
-
-def usual_course(situation: Situation, facts: Collection[str]) -> UsualCourse:
+def usual_course(situation: Situation, facts: Set[str]) -> UsualCourse:
     """The longest that fits."""
-    default = UsualCourse("course_days", situation.policy.course_days, "sepsis", source="estimate")
-    return next((row for row in usual_courses(situation.site) if row.holds(facts)), default)
+    if rows := holding(situation.site.table("durations", UsualCourse), facts):
+        return min(rows, key=lambda row: (-row.days, row.rule))
+    return UsualCourse("course_days", situation.policy.course_days, "sepsis", source="estimate")
 
 
 @dataclass(eq=False)
 class Pathogen:
     situation: Situation
-    setting: NamedFacts
+    setting: frozenset[str]  # the facts that do not rest on what grew
     isolate: Isolate  # the newest that has susceptibility results, or else the newest
     sampled: list[datetime]  # each time that it grew from this kind of specimen, in order
 
@@ -129,7 +125,7 @@ class Pathogen:
     def _covered(self) -> list[tuple[datetime, datetime]]:
         """The spells, since it first grew, in which a drug that covers it ran."""
         situation, first = self.situation, self.sampled[0]
-        courses = [c for c in situation.therapy.courses if (c.end or situation.at) >= first]
+        courses = [c for c in situation.treatment.courses if (c.end or situation.at) >= first]
         drugs = (c.drug for c in courses)
         ways = covering_sets(self.isolate.traits, drugs, situation.site, self.source)
         active = {
@@ -159,11 +155,11 @@ class Pathogen:
 
     @cached_property
     def usual(self) -> UsualCourse:
-        facts = {*self.sources, *dict(growth_facts(self.isolate, self.situation.site))}
+        facts = {*self.sources, *growth_facts(self.isolate, self.situation.site)}
         if self._days_despite_cover:
             facts.add("persistent")
         if self.explains(self.situation.infection.source):
-            facts |= self.setting.keys() - SOURCES
+            facts |= self.setting - SOURCES
         return usual_course(self.situation, facts)
 
     @cached_property
@@ -207,30 +203,26 @@ def is_blood(sample: Sample) -> bool:
     return sample.specimen.role is SpecimenRole.BLOOD
 
 
-def growth_facts(isolate: Isolate, site: Site, *prefixes: str) -> Iterator[tuple[str, Evidence]]:
+def growth_facts(isolate: Isolate, site: Site, *prefixes: str) -> list[str]:
     """`grew:` and, from blood, `blood:` before each group that it is in and each resistance."""
-    evidence, sample = Evidence(grown(isolate), isolate.sample.time, isolate), isolate.sample
+    sample, names = isolate.sample, []
     prefixes += ("grew", "blood") if is_blood(sample) else ("grew",)
     if isolate.organism:
-        for name in (*isolate.organism.lineage, *resistance_markers(isolate.traits, site)):
-            yield from ((f"{prefix}:{name}", evidence) for prefix in prefixes)
+        groups = (*isolate.organism.lineage, *resistance_markers(isolate.traits, site))
+        names += [f"{prefix}:{group}" for group in groups for prefix in prefixes]
     if is_blood(sample):
-        yield "blood", evidence
+        names.append("blood")
     if "abscess" in (sample.specimen.key, *sample.written.casefold().split()):
-        yield "abscess", evidence
+        names.append("abscess")
+    return names
 
 
-def pathogens_of(
-    situation: Situation, setting: NamedFacts, *, ignore_carriage: bool
-) -> list[Pathogen]:
-    """The newest first. Growing again, as a stain or with no results, makes no new one.
-
-    With `ignore_carriage`, only growth from a sterile site counts.
-    """
+def pathogens_of(situation: Situation, setting: frozenset[str]) -> list[Pathogen]:
+    """The newest first. Growing again, as a stain or with no results, makes no new one."""
     isolates = [
         one
         for sample in situation.snapshot.samples
-        if sample.specimen.is_sterile or not ignore_carriage
+        if sample.specimen.is_sterile or "colonisation_likely" not in setting
         for one in sample.isolates
         if one.needs_cover and not is_colonisation(one, situation.record)
     ]

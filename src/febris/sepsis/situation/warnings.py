@@ -35,6 +35,9 @@ class Urgency(StrEnum):
     INFO = "info"
 
 
+URGENCIES = tuple(Urgency)  # the most urgent first
+
+
 @dataclass(frozen=True)
 class Reason:
     """Why a regimen is excluded, or calls for care."""
@@ -72,4 +75,4 @@ class Alert:
 
     @property
     def rank(self) -> tuple[int, int]:
-        return list(Urgency).index(self.urgency), _PLACES.get(self.kind, _PLACES["unmet_need"])
+        return URGENCIES.index(self.urgency), _PLACES.get(self.kind, _PLACES["unmet_need"])

@@ -14,8 +14,7 @@ import numpy as np
 from febris.events.record import Record
 from febris.sepsis.advice.answer import Advice
 from febris.sepsis.advice.brief import Brief, Drugs
-from febris.sepsis.advice.decision import Decision, advise_batch
-from febris.sepsis.advice.forecasts import site_for
+from febris.sepsis.advice.decision import Decision, advise_batch, site_for
 from febris.sepsis.antibiogram import Antibiogram
 from febris.sepsis.forecaster import Forecaster, Regimen
 from febris.sepsis.formulary.drugs import Formulary
@@ -60,8 +59,11 @@ class Review:
         return None if given.score is None or advised.score is None else given.score - advised.score
 
     def to_json(self) -> dict[str, Any]:
+        return self.advice.to_json() | self.circumstances()
+
+    def circumstances(self) -> dict[str, Any]:
         gain = self.gain
-        return self.advice.to_json() | {
+        return {
             "trigger": self.trigger.value,
             "given": list(self.given),
             "other_given": list(self.other_given),
@@ -186,11 +188,8 @@ def _grown(situation: Situation) -> object:
 def _barred(situation: Situation) -> object:
     """Of the drugs that are running, and the paper's."""
     limited = {drug for one in hazards(situation) if one.effect == "limit" for drug in one.drugs}
-    return {
-        drug
-        for drug in (*situation.running, *situation.formulary.paper)
-        if drug in limited or allergy_reasons(situation, drug, excluding=True)
-    }
+    barred = limited.union(allergy_reasons(situation, excluding=True))
+    return barred.intersection((*situation.running, *situation.formulary.paper))
 
 
 def _running(history: History, formulary: Formulary, at: datetime) -> Regimen:

@@ -9,8 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-import numpy as np
-
 from febris.display.console import sparing_the_others
 from febris.errors import InputError
 from febris.events.options import ReadOptions
@@ -20,7 +18,6 @@ from febris.io.outputs import FileFormat, opens_with
 from febris.io.workers import map_shards
 from febris.sepsis.formulary.drugs import Formulary
 from febris.sepsis.patient.chart import DAY, HOUR, moment_of
-from febris.sepsis.patient.courses import exposures, is_single_dose
 from febris.sepsis.patient.history import History
 from febris.sepsis.patient.stays import Period
 from febris.sources import Records, name_of, open_source
@@ -147,17 +144,18 @@ def administrations(history: History) -> Iterator[tuple[str, str, int, int]]:
 
     A dose counts on its own day alone, however long it goes on acting.
     """
-    chart, last = history.chart, max((stay.end for stay in history.periods), default=0)
+    last = max((stay.end for stay in history.periods), default=0)
     for route, route_name in _ROUTES.items():
-        for drug, exposure in exposures(chart, route).items():
-            rows, (every_route, ends) = exposure.rows, chart.courses(drug)
-            ends = ends[np.isin(every_route.place, rows.place)]
-            is_dose = is_single_dose(chart, rows, ends, np.isnat(chart.cells(rows, "end_time")))
-            # Nothing is given at the moment of a stop.
-            ends = np.where(is_dose, rows.time, (ends - 1).clip(max=last)).tolist()
-            orders = zip(rows.time.tolist(), ends, chart.cells(rows, "frequency"), strict=True)
-            for start, end, frequency in orders:
-                if (interval := (interval_hours(frequency) or 0) * HOUR) > DAY:
+        for drug, rows in history.given(route).items():
+            for row in rows:
+                # Nothing is given at the moment of a stop.
+                start, end = row.start, row.start if row.is_dose else min(row.end - 1, last)
+                if (interval := (interval_hours(row.frequency) or 0) * HOUR) > DAY:
                     yield from ((drug, route_name, t, t) for t in range(start, end + 1, interval))
                 else:
-                    yield drug, route_name, start, start if frequency == ONCE else max(start, end)
+                    yield (
+                        drug,
+                        route_name,
+                        start,
+                        start if row.frequency == ONCE else max(start, end),
+                    )

@@ -17,8 +17,7 @@ from febris.events.schema import Event, Kind
 from febris.sepsis.microbiology.isolates import Sample
 from febris.sepsis.microbiology.reports import read_report
 from febris.sepsis.patient.definitions import definitions
-from febris.sepsis.patient.history import Snapshot
-from febris.sepsis.patient.sofa import sofa_hours
+from febris.sepsis.patient.history import Snapshot, sofa_hours
 from febris.site import SHIPPED, Site
 from febris.web.by_hand import entries as kinds
 from febris.web.by_hand.culture_entry import CultureEntry

@@ -8,7 +8,8 @@ from markupsafe import Markup
 
 from febris.display.pages import page_file, render
 from febris.display.prose import capital, day_and_time, duration, excerpt, number
-from febris.sepsis.advice.answer import SCOPE, Advice, Appraisal
+from febris.sepsis.advice import Advice, Appraisal
+from febris.sepsis.advice.answer import SCOPE
 from febris.sepsis.advice.forecasts import score_name
 from febris.sepsis.advice.page.charts import Charts
 from febris.sepsis.antibiogram.patient_cover import SOURCE_WORDS

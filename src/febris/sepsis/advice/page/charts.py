@@ -17,7 +17,7 @@ from febris.sepsis.advice.answer import Advice
 from febris.sepsis.dosing.regimens import amount
 from febris.sepsis.forecaster import Forecast
 from febris.sepsis.microbiology.isolates import grown
-from febris.sepsis.patient.sofa import sofa_hours
+from febris.sepsis.patient.history import sofa_hours
 from febris.sepsis.situation.limits import thresholds_in_use
 from febris.sepsis.timeline import HORIZON, OUTCOMES
 

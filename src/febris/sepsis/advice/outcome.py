@@ -1,0 +1,94 @@
+"""What is decided: the regimen, whether that is a change, what stops, and the alternatives."""
+
+from enum import StrEnum
+from itertools import islice
+
+from febris.sepsis.advice.forecasts import Basis, Choice, Outlook, choose
+from febris.sepsis.advice.needs import other_treatments
+from febris.sepsis.advice.stages import Appraisal, Stages
+from febris.sepsis.forecaster import Regimen
+from febris.sepsis.timeline import Ending
+
+_MOST_ALTERNATIVES = 3
+
+
+class Action(StrEnum):
+    START = "start"
+    CONTINUE = "continue"
+    CHANGE = "change"
+    REVIEW = "review"  # Treatment may be complete.
+
+
+class Outcome:
+    """With no `action` there is no advice: nothing is adequate, or the patient is out of scope."""
+
+    action: Action | None = None
+    choice: Choice | None = None
+    stop: Regimen = ()  # A running drug that is neither here nor advised is left alone.
+    also_give: tuple[str, ...] = ()  # from outside the formulary, such as "IV aciclovir"
+
+    def __init__(self, stages: Stages, outlook: Outlook | None) -> None:
+        facts, plan = stages.facts, stages.plan
+        self.stages, self.facts, self.outlook = stages, facts, outlook
+        self.forecast = outlook.forecast if outlook else None
+        self._with_forecast = outlook.appraisals(stages) if outlook else {}
+        self.allowed = [one for one in map(self.appraisal, stages.choices) if one.is_allowed]
+        in_use = facts.treating or facts.prophylaxis
+        self.running = self.appraisal(in_use) if in_use else None
+        self.has_left = facts.stay.ending is not Ending.CENSORED
+        self.has_died = "death" in facts.snapshot.codes
+        self.is_in_scope = not (self.has_died or self.has_left or facts.is_child)
+
+        also_give = other_treatments(facts, () if facts.is_held else plan.unmet)
+        is_owed = plan.needs or (any(need.is_binding for need in plan.unmet) and not also_give)
+        if self.is_in_scope and (self.allowed or not is_owed):
+            self.also_give = also_give
+            self._allergic = tuple(d for d in facts.running if d in stages.safety.allergies)
+            if self.allowed and "no_treatment_needed" not in facts:
+                self._treat()
+            else:
+                self._keep_or_review()
+        self.advised = self.choice.regimen if self.choice else None
+        self.recommended = self.advised.drugs if self.advised else None
+
+    def appraisal(self, drugs: Regimen) -> Appraisal:
+        return self._with_forecast.get(drugs) or self.stages.checked(drugs)
+
+    def _treat(self) -> None:
+        facts, plan = self.facts, self.stages.plan
+        self.choice = choose(self.stages, self.allowed[0], self.allowed[1:], self.forecast)
+        advised = frozenset(self.choice.regimen.drugs)
+        accounted_for = {*plan.running, *self._allergic, *(one.drug for one in plan.reasons)}
+        self.stop = facts.formulary.in_order(
+            drug
+            for drug in {*facts.treating, *self._allergic} - advised
+            if drug in accounted_for
+            or any(facts.formulary.clashes(frozenset((drug, d))) for d in advised - plan.running)
+        )
+        if advised == plan.running and not self.stop and not self.also_give:
+            self.action = Action.CONTINUE
+        else:
+            self.action = Action.CHANGE if facts.treating else Action.START
+
+    def _keep_or_review(self) -> None:
+        """Where no drug of the formulary is called for."""
+        facts, running = self.facts, self.running
+        if running and running.is_allowed and (not facts.is_held or facts.pool >= {*running.drugs}):
+            self.choice = Choice(running, Basis.KEPT)
+        self.stop = self._allergic
+        if self.also_give or self.stop:
+            self.action = Action.CHANGE if facts.treating or self.stop else Action.START
+        elif self.choice and "keep_prophylaxis" in facts:
+            self.action = Action.CONTINUE
+        else:
+            self.action = Action.REVIEW
+
+    def alternatives(self) -> tuple[Regimen, ...]:
+        """Only those that a prescriber could take instead: as sound, and with nothing to spare."""
+        if self.recommended is None or self.action is Action.REVIEW:
+            return ()
+        stages, key = self.stages, self.stages.ranker.key
+        lean = {*stages.candidates, *stages.fresh} - {self.recommended, self.facts.treating}
+        others = (one.drugs for one in self.allowed if one.drugs in lean)
+        as_sound = (drugs for drugs in others if key(drugs).doubts <= key(self.recommended).doubts)
+        return tuple(islice(as_sound, _MOST_ALTERNATIVES))
