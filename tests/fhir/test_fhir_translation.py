@@ -2,8 +2,9 @@ import gzip
 import json
 import random
 from datetime import datetime
-from itertools import pairwise
+from itertools import count, pairwise
 
+import msgspec
 import pytest
 from fhir_resources import (
     LOINC,
@@ -32,7 +33,8 @@ from febris.sepsis.microbiology.cultures import samples_of
 from febris.sepsis.microbiology.reports import read_report
 from febris.site import SHIPPED
 from febris.sources import read_records
-from febris.sources.fhir.documents import parsed
+from febris.sources.fhir import documents
+from febris.sources.fhir.resources import Page
 from febris.sources.fhir.translator import Translator
 from febris.web.records import fhir_events
 
@@ -310,7 +312,7 @@ def test_addresses_inside_a_bundle_lead_to_the_right_patient():
         {"resource": condition("J47.9", subject=to("urn:uuid:1"))},
         {"resource": condition("L04.0", subject=to("urn:uuid:2"))},
     ]
-    rows = Translator(SHIPPED).rows([parsed(bundle(entry=entries), "it")])
+    rows = Translator(SHIPPED).rows([documents.parsed(bundle(entry=entries), "it")])
     found = {(row["subject_id"], row["code"]) for row in rows if row["code"].startswith("ICD")}
     assert found == {("ann", "ICD10CM:J47.9"), ("2", "ICD10CM:L04.0")}
 
@@ -390,3 +392,32 @@ def test_every_code_in_the_table_of_names_has_a_right_check_digit():
     assert [code for code in codes if not has_right_check_digit(*code)] == []
     assert not has_right_check_digit("SNOMED", "3092009")
     assert not has_right_check_digit("LOINC", "600-8")
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        {"resource": allergy("penicillin"), "fullUrl": None},
+        {"resource": lab("2160-0", "1.4", "mg/dL", id="a"), "fullUrl": "https://ehr/Observation/a"},
+        {"resource": patient(id="ann"), "fullUrl": "Patient/p"},
+        {"resource": {"resourceType": "Patient"}, "fullUrl": "urn:uuid:7"},
+        {"resource": lab("2160-0", [], "mg/dL")},
+        {"resource": lab("2160-0", 1, "mg/dL", issued=None)},
+        {"resource": lab("2160-0", 1, "mg/dL", resourceType="observation")},
+        {"resource": lab("2160-0", 1, "mg/dL", contained=[{"resourceType": "Specimen"}])},
+        {"resource": bundle(allergy("penicillin"))},
+        {"resource": {"resourceType": "Practitioner"}},
+        {"search": {}},
+    ],
+)
+def test_a_page_read_from_its_text_gives_the_same_resources(entry, monkeypatch):
+    page = bundle(entry=[*bundle(*RECORD)["entry"], entry])
+    text = json.dumps(page).encode()
+    readings = []
+    for read in (
+        lambda: documents.parsed(json.loads(text), "it"),
+        lambda: documents.parsed_page(msgspec.json.decode(text, type=Page), text, "it"),
+    ):
+        monkeypatch.setattr(documents, "_numbers", count(1))
+        readings.append(read())
+    assert readings[0] == readings[1] and len(readings[0]) >= len(RECORD)

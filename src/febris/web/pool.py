@@ -85,7 +85,8 @@ def _respond(
 
 def _validated(body: bytes, shape: type[BaseModel]) -> BaseModel:
     try:
-        return shape.model_validate(parsed_json(body, "The body"))
+        decode = getattr(shape, "decode", parsed_json)
+        return shape.model_validate(decode(body, "The body"))
     except ValidationError as error:
         raise InputError(describe(error.errors(), "body")) from None
 

@@ -19,6 +19,7 @@ LOCAL = "#"
 _DEEPEST = 8  # Also ends a loop of references.
 _TEXT_FIELDS = ("id", "code", "reference")
 _SPELLINGS = {name.lower(): name for name in MODELS}
+_DECODERS = {name: msgspec.json.Decoder(model, strict=False) for name, model in MODELS.items()}
 _numbers = count(1)
 
 Json = dict[str, Any]
@@ -54,10 +55,28 @@ def parsed(document: Any, place: str, unread: Counter[str] | None = None) -> lis
                 found += _salvaged(content, model)
         elif unread is not None:
             unread[kind] += 1
-    if len(found) > 1:
-        found.sort(key=lambda resource: ORDER[resource.resource_type])
-        _hand_down(found)
-    return found
+    return _arranged(found) if len(found) > 1 else found
+
+
+def parsed_page(page: fhir.Page, text: bytes, place: str) -> list[Resource]:
+    """As `parsed`. Most Bundles need no mending, and are read from their text in half the time."""
+    found, decoder = [], msgspec.json.Decoder(Resource)
+    with suppress(ValueError, KeyError, RecursionError):
+        for number, entry in enumerate(page.entry or (), 1):
+            one = decoder.decode(entry.resource)
+            if _DECODERS[one.resource_type] is not decoder:  # Neighbours are mostly of one type.
+                one = (decoder := _DECODERS[one.resource_type]).decode(entry.resource)
+            if one.contained or (entry.full_url and not _is_address_of(entry.full_url, one.id)):
+                break
+            one.place = f"{place}, entry {number}"
+            found.append(one)
+    if found and len(found) == len(page.entry or ()) and page.resource_type == "Bundle":
+        return _arranged(found)
+    return parsed(parsed_json(text, place), place)
+
+
+def _is_address_of(address: str, own_id: str) -> bool:
+    return bool(own_id) and address.endswith((f"/{own_id}", f":{own_id}"))
 
 
 def _is_text(value: Any) -> bool:
@@ -126,7 +145,7 @@ def _entries(bundle: Json, place: str) -> list[Json]:
             own = str(resource.get("id") or "")
             if not own:
                 resource["id"] = Reference(address).id
-            elif not address.endswith((f"/{own}", f":{own}")):
+            elif not _is_address_of(address, own):
                 names[address] = own
     for number, entry in enumerate(entries, 1):
         if (resource := entry.get("resource")) is not None:
@@ -157,8 +176,9 @@ def _relinked(value: Any, names: Mapping[str, str], field: str = "") -> Any:
     return names.get(value, value) if field == "reference" and isinstance(value, str) else value
 
 
-def _hand_down(resources: list[Resource]) -> None:
-    """A report's or a panel's members may leave their patient, times and specimen to it."""
+def _arranged(resources: list[Resource]) -> list[Resource]:
+    """In order, and each member of a report or panel with its patient, times and specimen."""
+    resources.sort(key=lambda resource: ORDER[resource.resource_type])
     holders: list[Any] = [one for one in resources if getattr(one, "has_member", None)]
     by_id = {one.id: one for one in resources if type(one) is fhir.Observation} if holders else {}
 
@@ -177,3 +197,4 @@ def _hand_down(resources: list[Resource]) -> None:
 
     for holder in holders:
         hand_down(holder, _DEEPEST)
+    return resources

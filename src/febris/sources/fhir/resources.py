@@ -1,9 +1,9 @@
 """The parts of FHIR R4 that febris reads. Every other field is passed over."""
 
 import re
-from typing import Literal
+from typing import Any, Literal
 
-from msgspec import Struct, field
+from msgspec import Raw, Struct, field
 
 from febris.sources.fhir.moments import DateTime
 
@@ -154,10 +154,11 @@ _CONCEPT, _REFERENCE, _PERIOD, _QUANTITY = Concept(), Reference(), Period(), Qua
 
 
 class Resource(Struct, rename="camel", gc=False):
-    resource_type: str = "Observation"  # which is what a component is read as
+    resource_type: str = ""
     id: str = ""
     status: str = ""
     subject: Reference = _REFERENCE
+    contained: Any = None
     # These two are filled in by febris. No field of FHIR has such a name.
     place: str = field(default="", name="#place")  # in the input, for messages
     patient_id: str = field(default="", name="#patient")
@@ -411,12 +412,18 @@ class OperationOutcome(Resource):
         return warnings
 
 
+class BundleEntry(Element, frozen=True):
+    full_url: str | None = None
+    resource: Raw = field(default_factory=Raw)
+
+
 class Page(Element, frozen=True):
-    """The part of a Bundle that tells whether it is the whole answer to a search."""
+    """The answer to a search. Its resources stay text until their type is known."""
 
     resource_type: str
     total: int = 0
     link: tuple[Link, ...] = ()
+    entry: tuple[BundleEntry, ...] | None = None
 
 
 # Each kind comes after those that it needs.

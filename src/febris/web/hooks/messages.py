@@ -2,10 +2,14 @@
 
 from typing import Any, Literal, Self
 
+import msgspec
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 
+from febris.errors import InputError
+
 Json = dict[str, Any]
+_Texts = dict[str, msgspec.Raw]
 
 
 class _Message(BaseModel):
@@ -27,9 +31,20 @@ class Call(_Message):
     hook: str
     hook_instance: str = Field(min_length=1)
     context: CallContext
-    prefetch: dict[str, Json | None] | None = None
+    prefetch: dict[str, Any] | None = None  # each as JSON text, as `decode` leaves it
     fhir_server: str | None = None
     fhir_authorization: FhirAuthorization | None = None
+
+    @staticmethod
+    def decode(body: bytes, name: str) -> Json:
+        """A long stay is megabytes, which need not become dictionaries before they are read."""
+        try:
+            fields = msgspec.json.decode(body, type=_Texts)
+            prefetch = msgspec.json.decode(fields.pop("prefetch", b"null"), type=_Texts | None)
+            call = {key: msgspec.json.decode(text) for key, text in fields.items()}
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{name} is not a CDS Hooks call in JSON: {error}.") from None
+        return call | {"prefetch": {key: bytes(text) for key, text in (prefetch or {}).items()}}
 
     @model_validator(mode="after")
     def _authorization_has_a_server(self) -> Self:

@@ -19,8 +19,8 @@ from febris.errors import InputError
 from febris.io.typed import Unwanted, Words
 from febris.site import Site
 from febris.sources.fhir import resources as fhir
-from febris.sources.fhir.documents import parsed
-from febris.web.hooks.messages import Call, Json
+from febris.sources.fhir.documents import parsed_page
+from febris.web.hooks.messages import Call
 from febris.web.pool import Context, MustWait
 
 _PATIENT_TOKEN = "{{context.patientId}}"
@@ -40,6 +40,7 @@ _REFUSALS = {
 # Without a required answer there is no advice. The card names a wanted one that is lacking, and not
 # an extra one, which few servers give.
 Need = Literal["required", "wanted", "extra"]
+_Answer = tuple[fhir.Page, bytes]  # with its text
 
 
 def _template(query: str, _site: object) -> str:
@@ -114,7 +115,7 @@ class RecordSystem:
 
         def fetched(reference: str) -> list[fhir.Resource]:
             with suppress(_Unavailable):
-                return parsed(self._fetch(reference), "fhirServer")
+                return parsed_page(*self._fetch(reference), "fhirServer")
             return []
 
         wanted = sorted(one for one in references if any(f"{kind}/" in one for kind in _LOOKED_UP))
@@ -141,16 +142,13 @@ class RecordSystem:
 
     def _read_pages(self, query: Query, resources: list[fhir.Resource]) -> bool:
         """Add each page's resources. Gives whether the server held some back."""
-        document, place = self._first_page(query), f"prefetch.{query.key}"
+        answer, place = self._first_page(query), f"prefetch.{query.key}"
         wanted, accepted, total, is_partial = query.resource_type, query.accepted_warning, 0, False
-        while document is not None:
-            try:
-                page = msgspec.convert(document, fhir.Page)
-            except msgspec.ValidationError as error:
-                raise InputError(f"{place} is not FHIR: {error}.") from error
+        while answer:
+            page, text = answer
             if page.resource_type not in ("Bundle", "OperationOutcome", wanted):
                 raise InputError(f"{place} holds a {page.resource_type}, not {wanted}.")
-            found = parsed(document, place)
+            found = parsed_page(page, text, place)
             outcomes = [one for one in found if type(one) is fhir.OperationOutcome]
             resources += [one for one in found if type(one) is not fhir.OperationOutcome]
             if page.resource_type == "OperationOutcome" or any(o.has_failed for o in outcomes):
@@ -159,7 +157,7 @@ class RecordSystem:
             is_partial |= any(not (accepted and accepted.search(warning)) for warning in warnings)
             total = max(total, page.total)
             further = [link.url for link in page.link if link.relation == "next"]
-            document = self._fetch(further[0], "it has a further page") if further else None
+            answer = self._fetch(further[0], "it has a further page") if further else None
         sent = (one for one in resources if one.resource_type == wanted)
         read = [one for one in sent if not isinstance(one, fhir.Malformed)] if total else []
         if len(read) < total and not is_partial:
@@ -167,23 +165,28 @@ class RecordSystem:
         # Pages overlap when the record changes between them, and then another resource is skipped.
         return is_partial or len({one.id or place for place, one in enumerate(read)}) < total
 
-    def _first_page(self, query: Query) -> Json | None:
-        prefetch = self._call.prefetch or {}
-        has_error = (prefetch.get(query.key) or {}).get("resourceType") == "OperationOutcome"
-        if query.key in prefetch and not has_error:
-            return prefetch[query.key]
+    def _first_page(self, query: Query) -> _Answer | None:
+        text = (self._call.prefetch or {}).get(query.key)
+        try:
+            page = msgspec.json.decode(text or b"null", type=fhir.Page | None)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"prefetch.{query.key} is not FHIR: {error}.") from error
+        has_error = page and page.resource_type == "OperationOutcome"
+        if text and not has_error:
+            return (page, text) if page else None
         lack = "the prefetch has an error for it" if has_error else "the prefetch lacks it"
         return self._fetch(query.query.replace(_PATIENT_TOKEN, self._call.context.patient_id), lack)
 
-    def _fetch(self, address: str, why: str = "") -> Json:
+    def _fetch(self, address: str, why: str = "") -> _Answer:
         try:
-            return self._get(address)
+            text = self._get(address)
+            return msgspec.json.decode(text, type=fhir.Page), text
         except _Unavailable as cause:
             raise _Unavailable(f"{why}, and {cause}") from cause
         except (httpx.HTTPError, httpx.InvalidURL, ValueError, RecursionError) as error:
             raise _Unavailable(f"{why}, and the fhirServer did not supply it") from error
 
-    def _get(self, address: str) -> Json:
+    def _get(self, address: str) -> bytes:
         if not self._is_listed:
             raise _Unavailable("no fhirServer on the allowed list is named")
         if self._client is None:
@@ -200,7 +203,7 @@ class RecordSystem:
                 body += chunk
                 self._bytes_left -= len(chunk)
                 self._seconds_left()
-        return msgspec.json.decode(body, type=Json)
+        return bytes(body)
 
     def _seconds_left(self) -> float:
         seconds = self._deadline - time.monotonic()
