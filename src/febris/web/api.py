@@ -40,7 +40,7 @@ def sepsis_advice(
     record, at = _record(body, context.tools)
     if record is None:
         raise InputError("Send the patient's record as events or fhir.")
-    return context.tools.advise(record, at, drugs=body.drugs, regimens=body.regimens).to_json()
+    return context.tools.advise(record, at, drugs=body.drugs, regimens=body.regimens).fields()
 
 
 @pooled.post("/api/immune/assessment", response_model=schemas.ImmuneAssessment, tags=["Immune"])
