@@ -101,7 +101,7 @@ def _salvaged(content: Json, model: type[Resource]) -> list[Resource]:
     if not faults:
         return [resource]
     subject = Reference(resource.id) if kind == "Patient" else resource.subject
-    malformed = fhir.Malformed(kind, resource.id, resource.status, subject, resource.place)
+    malformed = fhir.Malformed(kind, resource.id, resource.status, subject, place=resource.place)
     malformed.complaint = f"is not valid FHIR R4 at {faults[0]}"
     # It must not pass for another patient's.
     is_nobodys = any(fault.split(".")[0] in ("subject", "patient") for fault in faults)
