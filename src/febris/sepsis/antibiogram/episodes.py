@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -19,7 +19,8 @@ from febris.sepsis.antibiogram.background import (
     sole_site,
     with_history,
 )
-from febris.sepsis.microbiology.cultures import Isolate, Sample, microbiology_rows, samples_of
+from febris.sepsis.microbiology.cultures import microbiology_rows, samples_of
+from febris.sepsis.microbiology.isolates import Isolate, Sample
 from febris.sepsis.microbiology.organisms import Role
 from febris.sepsis.microbiology.policy import Policy
 from febris.sepsis.microbiology.resistance import Traits
@@ -115,27 +116,25 @@ class _Care:
     """Where the patient was."""
 
     def __init__(self, record: Record, site: Site) -> None:
-        self.record, self.site = record, site
+        self.record, self.site, self.same_infection = record, site, Policy.of(site).same_infection
         self.hospital, self.icu, self.left_icu, self.onsets = (
             [time for time in record.columns["time"][record.span(code)].tolist() if time]
             for code in ("hospital_admission", "icu_admission", "icu_discharge", "sepsis_onset")
         )
 
-    def starts_anew(self, last_seen: datetime, time: datetime) -> bool:
-        """Whether a new admission or sepsis makes a repeat a new infection."""
-        after = last_seen + Policy.of(self.site).same_infection
-        starts = (*self.hospital, *self.icu, *self.onsets)
-        return time > after and any(after < start <= time + _NEARBY for start in starts)
+    def is_over(self, last_seen: datetime, time: datetime) -> bool:
+        """Whether a long gap, or a new admission or sepsis, makes a repeat a new infection."""
+        after, starts = last_seen + self.same_infection, (*self.hospital, *self.icu, *self.onsets)
+        is_readmitted = time > after and any(after < start <= time + _NEARBY for start in starts)
+        return is_readmitted or time - last_seen > _REPEAT_WINDOW
 
     def icu_since(self, time: datetime) -> datetime | None:
         """The admission of the stay that a sample belongs to, or leads to."""
         admitted = max((one for one in self.icu if one <= time + _NEARBY), default=None)
         if admitted is None:
             return None
-        left = min(
-            (one for one in self.left_icu if one > admitted), default=admitted + _LONGEST_STAY
-        )
-        return admitted if time <= left else None
+        left = (one for one in self.left_icu if one > admitted)
+        return admitted if time <= min(left, default=admitted + _LONGEST_STAY) else None
 
     def setting(self, time: datetime, source: str) -> Background:
         icu = self.icu_since(time)
@@ -168,32 +167,25 @@ def _key(isolate: Isolate) -> str:
     return isolate.organism.key if isolate.organism else plain(isolate.name)
 
 
-def _groups(samples: list[Sample], care: _Care, tally: Counter[str]) -> Iterator[list[Isolate]]:
+def _groups(samples: list[Sample], care: _Care, tally: Counter[str]) -> list[list[Isolate]]:
     """The isolates of each infection: what grew within days of the first, and is no repeat."""
-    group: list[Isolate] = []
+    groups: list[list[Isolate]] = []
     last_seen: dict[str, datetime] = {}
-    window = Policy.of(care.site).same_infection
-    for sample in samples:
-        for isolate in sample.isolates:
-            if not is_pathogen(isolate):
-                tally[_why_not(isolate)] += 1
-                continue
-            key, time = _key(isolate), sample.time
-            before, last_seen[key] = last_seen.get(key), time
-            is_open = bool(group) and time - group[0].sample.time <= window
-            is_repeat = (
-                before and time - before <= _REPEAT_WINDOW and not care.starts_anew(before, time)
-            )
-            if is_repeat and not (is_open and any(_key(one) == key for one in group)):
-                tally[REPEATS] += 1
-            elif is_open:
-                group.append(isolate)
-            else:
-                if group:
-                    yield group
-                group = [isolate]
-    if group:
-        yield group
+    for isolate in (one for sample in samples for one in sample.isolates):
+        if not is_pathogen(isolate):
+            tally[_why_not(isolate)] += 1
+            continue
+        key, time = _key(isolate), isolate.sample.time
+        before, last_seen[key] = last_seen.get(key), time
+        is_open = groups and time - groups[-1][0].sample.time <= care.same_infection
+        is_repeat = before and not care.is_over(before, time)
+        if is_repeat and not (is_open and key in map(_key, groups[-1])):
+            tally[REPEATS] += 1
+        elif is_open:
+            groups[-1].append(isolate)
+        else:
+            groups.append([isolate])
+    return groups
 
 
 def _why_not(isolate: Isolate) -> str:
@@ -210,7 +202,12 @@ def _episode(
     time, record = group[0].sample.time, care.record
     named = care.named_source(time)
     sampled = next(filter(None, (one.sample.specimen.source for one in group)), "unknown")
-    history = [sample for sample in samples if _is_history(sample, time, care)]
+    # What grew within the repeat window could not have counted again, so it teaches nothing.
+    history = [
+        one
+        for one in samples
+        if (care.is_over(one.time, time) if one.specimen.counts else one.time <= time + DAY)
+    ]
     setting = care.setting(time, named or sampled)
     background = with_history(setting, history, record, time, care.site)
     if not named and (care.icu or care.onsets):
@@ -226,13 +223,6 @@ def _episode(
     )
 
 
-def _is_history(sample: Sample, time: datetime, care: _Care) -> bool:
-    """What grew within the repeat window could not have counted again, so it teaches nothing."""
-    if not sample.specimen.counts:
-        return sample.time <= time + DAY
-    return time - sample.time > _REPEAT_WINDOW or care.starts_anew(sample.time, time)
-
-
 def _first_isolates(group: list[Isolate]) -> tuple[FirstIsolate, ...]:
     """Each organism's first tested isolate. Two strains in one sample count as their worst."""
     found, named = [], [one.organism for one in group if one.organism]
@@ -245,9 +235,8 @@ def _first_isolates(group: list[Isolate]) -> tuple[FirstIsolate, ...]:
         if len(twins) > 1:
             rules = frozenset(rule for one in twins for rule in one.named)
             pairs = (pair for one in twins for pair in one.results)
-            results = frozenset(
-                dict(sorted(pairs, key=lambda pair: RESULTS.index(pair[1]))).items()
-            )
+            worst_last = sorted(pairs, key=lambda pair: RESULTS.index(pair[1]))
+            results = frozenset(dict(worst_last).items())
         if results or not (organism and any(other.explains(organism) for other in named)):
             found.append(FirstIsolate(key, Traits(organism, rules, results)))
     return tuple(found)
