@@ -2,19 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from operator import attrgetter
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from febris.sepsis.cohort.split import split_patients
 from febris.sepsis.evaluation.baselines.boosting import SHAPES, Booster, FitRows, Shape
-from febris.sepsis.evaluation.baselines.features import (
-    Array,
-    history_features,
-    regimen_features,
-)
-from febris.sepsis.evaluation.baselines.past_decisions import PastDecisions
+from febris.sepsis.evaluation.baselines.features import Array, PastDecisions, decision_features
 from febris.sepsis.forecaster import ForecastBatch, Regimen, ScoreDoubt
 from febris.sepsis.injuries import INJURIES
 from febris.sepsis.timeline import HORIZON, OUTCOMES, WORST_SOFA, Layout, Timeline, last_known
@@ -88,7 +82,13 @@ class BoostedTrees:
     def forecast_many(
         self, timelines: Sequence[Timeline], decisions: Array, regimens: Sequence[Regimen]
     ) -> ForecastBatch:
-        features = self._features(timelines, decisions, regimens)
+        flags = self.layout.flags(regimens)
+
+        def of_stay(timeline: Timeline, rows: Array) -> Array:
+            each = rows.repeat(len(flags)), np.tile(flags, (len(rows), 1))
+            return decision_features(timeline, *each).reshape(len(rows), len(flags), -1)
+
+        features = np.concatenate(_at(timelines, decisions, of_stay))
         last = np.repeat(_last_values(timelines, decisions), len(regimens), axis=0)
         last = np.where(np.isnan(last), self.typical, last)
         bands = np.full((3, len(features), HORIZON, len(OUTCOMES)), np.nan, np.float32)
@@ -104,21 +104,6 @@ class BoostedTrees:
         shape = (len(decisions), len(regimens), HORIZON)
         mean, low, high = bands.reshape(3, *shape, len(OUTCOMES))
         return _batch(mean, low, high, death.reshape(shape))
-
-    def _features(
-        self, timelines: Sequence[Timeline], decisions: Array, regimens: Sequence[Regimen]
-    ) -> Array:
-        """One row for each decision and regimen."""
-        grids: list[Callable[[Timeline], Array]] = [
-            history_features,
-            *map(attrgetter, ("treatment", "cover", "earlier", "chance")),
-        ]
-        history, *by_drug = (
-            np.repeat(_at(timelines, decisions, rows_of), len(regimens), axis=0)
-            for rows_of in grids
-        )
-        chosen = np.tile(self.layout.flags(regimens), (len(decisions), 1))
-        return np.hstack([history, regimen_features(chosen, *by_drug)])
 
 
 def _fit_change(
@@ -181,17 +166,18 @@ def _median(values: Array) -> float:
 
 
 def _last_values(timelines: Sequence[Timeline], decisions: Array) -> Array:
-    return _at(timelines, decisions, lambda each: last_known(each.inputs[:, : len(OUTCOMES)]))
+    last = _at(timelines, decisions, lambda timeline, rows: last_known(timeline.inputs)[rows])
+    return last[:, : len(OUTCOMES)]
 
 
 def _at(
-    timelines: Sequence[Timeline], decisions: Array, rows_of: Callable[[Timeline], Array]
+    timelines: Sequence[Timeline], decisions: Array, of_stay: Callable[[Timeline, Array], Array]
 ) -> Array:
-    """Each decision's row of an array that is worked out once a timeline."""
+    """By decision, from a function that is asked once for all of a timeline's rows."""
     order = np.argsort(decisions[:, 0], kind="stable")
     stays, firsts = np.unique(decisions[order, 0], return_index=True)
     groups = np.split(decisions[order, 1], firsts[1:])
-    parts = [rows_of(timelines[stay])[rows] for stay, rows in zip(stays, groups, strict=True)]
+    parts = [of_stay(timelines[stay], rows) for stay, rows in zip(stays, groups, strict=True)]
     values: Array = np.concatenate(parts)[np.argsort(order)]
     return values
 

@@ -1,14 +1,27 @@
-"""A timeline's history as a flat row of numbers for each hour, for the boosted trees."""
+"""Decisions as flat rows of numbers, for the boosted trees."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.signal import lfilter
 
-from febris.sepsis.timeline import Floats, Timeline, last_known, last_row
+from febris.sepsis.timeline import (
+    HORIZON,
+    OUTCOMES,
+    Ending,
+    Floats,
+    Timeline,
+    kept_windows,
+    last_known,
+    last_row,
+)
 
 Array = NDArray[Any]
+_MOST_EXAMPLES = 150_000
+_SHORTEST_STRIDE = 4
+_NO_DRUG = -9  # below any cover, and any log odds of it
 
 
 def compressed(values: Array) -> Array:
@@ -56,17 +69,29 @@ def history_features(timeline: Timeline) -> Floats:
     return np.column_stack(columns).astype(np.float32)
 
 
-def regimen_features(chosen: Array, running: Array, *by_drug: Array) -> Floats:
-    """How each chosen set of drugs stands to what is running and to the cultures."""
+def decision_features(timeline: Timeline, rows: Array, chosen: Array) -> Floats:
+    """The history at each row, and how `chosen[i]` stands to what ran and grew by `rows[i]`."""
+    running, layout = timeline.treatment[rows], timeline.layout
+    by_drug = timeline.cover, timeline.earlier, timeline.chance
+    combinations = layout.flags(layout.combinations) if layout else chosen[:0]
+    is_combination = (chosen[:, None] == combinations).all(axis=2)
+    chances = np.hstack([timeline.chance[rows], timeline.joint_chance[rows]])
     columns = [
+        history_features(timeline.until(rows.max(initial=0)))[rows],
         chosen,
         chosen.sum(axis=1),
         (chosen == running).all(axis=1),
         (running & ~chosen).sum(axis=1),
         (chosen & ~running).sum(axis=1),
-        *(np.where(chosen, each, -9).max(axis=1, initial=-9) for each in by_drug),
+        *(_best(grid[rows], chosen) for grid in by_drug),
+        _best(chances, np.hstack([chosen, is_combination])),  # the regimen's own chance of cover
     ]
     return np.column_stack(columns).astype(np.float32)
+
+
+def _best(values: Array, is_counted: Array) -> Array:
+    best: Array = np.where(is_counted, values, _NO_DRUG).max(axis=1, initial=_NO_DRUG)
+    return best
 
 
 def _earlier(values: Array, hours: int) -> Array:
@@ -82,3 +107,45 @@ def _fading_mean(values: Array, hours: float) -> Array:
     )
     mean: Array = np.divide(total, weight, out=np.full_like(total, np.nan), where=weight > 0)
     return mean
+
+
+class PastDecisions(NamedTuple):
+    """Decisions that doctors made, each with what followed for as long as they kept to it."""
+
+    features: Array  # [example, feature]
+    last: Array  # [example, outcome]: the last known values
+    outcomes: Array  # [example, hour, outcome]; NaN where not measured or no longer followed
+    followed: Array  # hours until a switch, the stay's end or the horizon
+    died: Array  # whether it is death that ends the following
+    is_start: Array  # whether the regimen was new
+
+    @classmethod
+    def of(cls, timelines: Sequence[Timeline]) -> Self:
+        """The first hour of each regimen and every few hours after: neighbours add little."""
+        stride = max(_SHORTEST_STRIDE, sum(map(len, timelines)) // _MOST_EXAMPLES)
+        parts = [_of_stay(timeline, stride) for timeline in timelines]
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def outcome_near(self, column: int, hour: int) -> Array:
+        """The value nearest to an hour and within a sixth of it, as laboratory tests are few."""
+        distance = np.abs(np.arange(1, HORIZON + 1) - hour)
+        hours = np.argsort(distance, kind="stable")[: np.sum(distance <= hour // 6)]
+        values = self.outcomes[:, hours, column]
+        nearest = values[np.arange(len(values)), np.argmax(~np.isnan(values), axis=1)]
+        return np.where(self.followed - self.died >= hour, nearest, np.nan)
+
+
+def _of_stay(timeline: Timeline, stride: int) -> PastDecisions:
+    running, chosen = timeline.treatment[:-1], timeline.treatment[1:]
+    is_start = (running != chosen).any(axis=1)
+    is_start[:1] = True
+    rows = np.flatnonzero(is_start | (np.arange(len(chosen)) % stride == 0))
+    followed, outcomes = kept_windows(timeline.outcomes, rows, timeline.regimen_ends()[rows])
+    return PastDecisions(
+        features=decision_features(timeline, rows, chosen[rows]),
+        last=last_known(timeline.inputs[:, : len(OUTCOMES)])[rows],
+        outcomes=outcomes,
+        followed=followed,
+        died=(rows + followed == len(chosen)) & (timeline.ending == Ending.DEATH),
+        is_start=is_start[rows],
+    )
