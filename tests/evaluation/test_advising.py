@@ -5,7 +5,7 @@ from pathlib import Path
 from febris.io import workers
 from febris.sepsis.cohort import Cohort
 from febris.sepsis.evaluation import advising, onsets
-from febris.sepsis.evaluation.unseen_rates import UnseenRates
+from febris.sepsis.evaluation.advising import UnseenRates
 
 
 def test_a_helper_answers_as_this_process_does(monkeypatch):

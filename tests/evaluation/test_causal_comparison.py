@@ -7,9 +7,14 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from febris.sepsis.evaluation.advice_value import advice_value, e_value
-from febris.sepsis.evaluation.first_choices import FirstRegimen, first_choices
-from febris.sepsis.evaluation.overlap import balance, overlap
+from febris.sepsis.evaluation.first_choices import (
+    FirstRegimen,
+    advice_value,
+    balance,
+    e_value,
+    first_choices,
+    overlap,
+)
 from febris.sepsis.timeline import Ending, Pool
 
 BENEFIT = 1.5  # SOFA points, of drug b over drug a

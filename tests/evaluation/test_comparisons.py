@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from febris.sepsis.evaluation import methods
+from febris.sepsis.evaluation import forecast_figures
 from febris.sepsis.evaluation.replayed import Replayed, summarise
 from febris.sepsis.evaluation.side_effects import side_effects
 from febris.sepsis.forecaster import ForecastBatch, Provenance
@@ -36,9 +36,9 @@ def model(layout):
 def test_each_window_gets_the_forecast_of_its_own_stay_hour_and_regimen(
     stay, windows_of, regimens, model, monkeypatch
 ):
-    monkeypatch.setattr(methods, "_DECISIONS_AT_ONCE", 2)
+    monkeypatch.setattr(forecast_figures, "_DECISIONS_AT_ONCE", 2)
     stays = [stay(1, ["b"] * 6 + ["a"] * 7, age=20), stay(2, [""]), stay(3, ["a"] * 7, age=50)]
-    forecasts = methods.factual(model, stays, windows_of(stays), regimens)
+    forecasts = forecast_figures.factual(model, stays, windows_of(stays), regimens)
     assert forecasts.mean[:, 0, 0].tolist() == [120, 26, 32, 50, 56]
 
 
@@ -55,14 +55,14 @@ def test_cross_fitted_trees_never_forecast_a_patient_that_they_saw(
             asked.extend((each.subject_id, self.seen) for each in timelines)
             return model.forecast_many(timelines, *arguments)
 
-    monkeypatch.setattr(methods.BoostedTrees, "fit", Spy)
+    monkeypatch.setattr(forecast_figures.BoostedTrees, "fit", Spy)
     cohort = [stay(subject % 20, ["a"] * 8, age=subject) for subject in range(40)]
     evaluated = [each for each in cohort if int(each.subject_id) < 9]
     windows = windows_of(evaluated)
-    mean = methods.cross_fitted_trees(cohort, layout, evaluated, windows, regimens, seed=0)
+    mean = forecast_figures.cross_fitted_trees(cohort, layout, evaluated, windows, regimens, seed=0)
     assert len(asked) == len(evaluated)
     assert all(subject not in seen and len(seen) == 17 for subject, seen in asked)
-    assert np.array_equal(mean, methods.factual(model, evaluated, windows, regimens).mean)
+    assert np.array_equal(mean, forecast_figures.factual(model, evaluated, windows, regimens).mean)
 
 
 def test_side_effects_are_compared_in_equal_groups_of_patients_begun_on_one_drug(stay, model):

@@ -11,7 +11,6 @@ from febris.sepsis.cohort import Cohort, prepare
 from febris.sepsis.cohort.split import split_patients
 from febris.sepsis.evaluation import evaluate
 from febris.sepsis.evaluation.baselines import BoostedTrees
-from febris.sepsis.evaluation.measuring import measure
 from febris.sepsis.evaluation.report_page import report
 from febris.sepsis.forecast import Model
 from febris.sepsis.simulation import events_table, simulate
@@ -123,13 +122,13 @@ def test_a_small_cohort_from_elsewhere_that_lacks_things(
     assert "secret" not in page + json.dumps(metrics) + printed
 
 
-def test_a_cohort_with_no_window_at_all(tiny_model, other_hospital, monkeypatch):
+def test_a_cohort_with_no_window_at_all(tiny_model, other_hospital, monkeypatch, tmp_path):
     untreated = [
         replace(each, treatment=each.treatment & False)
         for each in Cohort.open(other_hospital).timelines(Model.load(tiny_model[1]).layout)
     ]
     monkeypatch.setattr(Cohort, "timelines", lambda *_: untreated)
-    metrics = measure(Cohort.open(other_hospital), Model.load(tiny_model[1]), 99, 0, 0, quiet=True)
+    metrics = evaluate(other_hospital, tiny_model[1], tmp_path / "out", patients=99, replayed=0)
     assert metrics["windows"]["count"] == 0
     assert "No value was both charted and forecast" in report(metrics)
     json.dumps(metrics, allow_nan=False)

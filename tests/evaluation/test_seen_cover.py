@@ -11,7 +11,7 @@ from scipy.stats import binomtest
 
 from febris import InputError
 from febris.sepsis import evaluate, prepare
-from febris.sepsis.evaluation import unseen_rates
+from febris.sepsis.evaluation import advising
 from febris.sepsis.evaluation.bootstrap import Bootstrap
 
 COLUMNS = "subject_id time code numeric_value text_value specimen organism antibiotic"
@@ -55,7 +55,7 @@ def cohort(tmp_path_factory):
 @pytest.fixture
 def lessons(monkeypatch):
     """The patients that each antibiogram learned from, and those that it was asked about."""
-    learn, ask, taught, asked = unseen_rates.antibiogram_from, unseen_rates.UnseenRates.of, {}, []
+    learn, ask, taught, asked = advising.antibiogram_from, advising.UnseenRates.of, {}, []
 
     def learning(episodes, *arguments):
         taught[rates := learn(episodes, *arguments)] = {one.subject_id for one in episodes}
@@ -66,8 +66,8 @@ def lessons(monkeypatch):
         return rates
 
     monkeypatch.setenv("FEBRIS_WORKERS", "1")  # so that every question is seen here
-    monkeypatch.setattr(unseen_rates, "antibiogram_from", learning)
-    monkeypatch.setattr(unseen_rates.UnseenRates, "of", asking)
+    monkeypatch.setattr(advising, "antibiogram_from", learning)
+    monkeypatch.setattr(advising.UnseenRates, "of", asking)
     return asked
 
 

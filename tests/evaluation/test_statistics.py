@@ -7,7 +7,7 @@ from scipy import stats
 
 from febris.sepsis.evaluation.accuracy import Errors, accuracy, subgroups_of
 from febris.sepsis.evaluation.bootstrap import Bootstrap
-from febris.sepsis.evaluation.death import death_calibration
+from febris.sepsis.evaluation.risk_figures import death_calibration
 from febris.sepsis.timeline import Ending
 
 

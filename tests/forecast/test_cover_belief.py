@@ -9,7 +9,7 @@ from scipy.special import expit, logit
 
 from febris.sepsis.cohort import stay_timelines, timeline_at
 from febris.sepsis.cohort.infection_inputs import FACTS
-from febris.sepsis.forecast.training.infection_classes import shares_with_cover
+from febris.sepsis.forecast.training.starting import shares_with_cover
 from febris.sepsis.timeline import Layout
 
 

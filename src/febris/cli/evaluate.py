@@ -83,8 +83,8 @@ def _cover(metrics: dict[str, Any]) -> Iterator[str]:
 
 
 def _forecasts(metrics: dict[str, Any]) -> Iterator[str]:
+    from febris.sepsis.evaluation.accuracy import METHODS
     from febris.sepsis.evaluation.formats import share, significant
-    from febris.sepsis.evaluation.methods import METHODS
 
     if metrics["model"] is None:
         return

@@ -20,6 +20,7 @@ from febris.sepsis.forecaster import Regimen
 from febris.sepsis.timeline import HORIZON, STATICS, Floats, Timeline
 
 MODEL = "model"
+METHODS = {MODEL: "Model", "carry_forward": "Carried forward", "boosted_trees": "Boosted trees"}
 HOURS_AHEAD = tuple((first, first + STEP - 1) for first in range(1, HORIZON, STEP))
 _AGE_BANDS = {"under 50": 50, "50 to 64": 65, "65 to 79": 80, "80 and over": np.inf}
 _ROUNDING = 1e-4  # so that a whole SOFA on a bound of its interval is inside it

@@ -15,7 +15,7 @@ from febris.display.prose import counted
 from febris.errors import InputError
 from febris.events.options import ReadOptions
 from febris.io.outputs import FolderFormat
-from febris.sepsis.evaluation.bootstrap import Bootstrap, Json, plain
+from febris.sepsis.evaluation.bootstrap import Bootstrap, Json, plain, share_of
 from febris.sepsis.evaluation.formats import change, share, significant
 from febris.sepsis.evaluation.hindsight import (
     CHANGES,
@@ -162,11 +162,6 @@ def _add_patient(found: _Findings, history: History, log: LogContents, days: set
     found.verdicts += verdicts
 
 
-def _bootstrap(subjects: Sequence[str], **columns: Sequence[float]) -> Bootstrap:
-    patients = np.unique(np.array(subjects, str), return_inverse=True)[1]
-    return Bootstrap(patients, {name: np.array(c, float) for name, c in columns.items()}, _SEED)
-
-
 def _cover(infections: Sequence[tuple[str, Infection]]) -> Json:
     """Only of infections for which the laboratory's results settle both regimens."""
     subjects = [subject for subject, one in infections if one.comparison]
@@ -178,7 +173,7 @@ def _cover(infections: Sequence[tuple[str, Infection]]) -> Json:
         "advice_breadth": [one.advice_breadth for one in judged],
         "given_breadth": [one.given_breadth for one in judged],
     }
-    bootstrap = _bootstrap(subjects, **columns)
+    bootstrap = Bootstrap(subjects, columns, _SEED)
     return {
         "infections": len(infections),
         "left_out": dict(Counter(one.left_out for _, one in infections if one.left_out)),
@@ -223,7 +218,7 @@ def _followed(verdicts: Sequence[tuple[str, tuple[LoggedItem, Verdict]]]) -> Jso
             rows.append(
                 {"kind": kind, "shown": is_shown, "advised": len(own)}
                 | {each.value: sum(one is each for _, one in own) for each in Verdict}
-                | {"share": _bootstrap([s for s, _ in known], yes=followed).share("yes")}
+                | {"share": share_of([subject for subject, _ in known], followed, _SEED)}
             )
     hours = FOLLOWED_WITHIN // timedelta(hours=1)
     return {"within_hours": hours, "by_kind": [row for row in rows if row["advised"]]}
@@ -242,7 +237,7 @@ def _acceptance(items: Sequence[LoggedItem]) -> list[Json]:
             {"kind": kind, "raised": len(own), "unanswered": sum(not one.outcome for one in own)}
             | {each.value: sum(one.outcome == each for one in own) for each in Outcome}
             | {
-                "share": _bootstrap([one.subject_id for one in decided], yes=accepted).share("yes"),
+                "share": share_of([one.subject_id for one in decided], accepted, _SEED),
                 "reasons": dict(reasons.most_common()),
             }
         )

@@ -1,6 +1,7 @@
 """Intervals that resample whole patients, since one patient's hours are far from independent."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -34,29 +35,31 @@ def plain(values: ArrayLike) -> Any:
     return float(f"{array:.5g}") if np.isfinite(array) else None
 
 
+@lru_cache(maxsize=4)
+def _resamples(patients: int, seed: int) -> Numbers:
+    """By [resample, patient]: how often each is drawn. The first is the sample itself."""
+    if patients < FEWEST_PATIENTS:
+        return np.ones((1, patients))
+    draws = np.random.default_rng(seed).integers(patients, size=(RESAMPLES, patients))
+    return np.vstack([np.ones(patients), [np.bincount(one, minlength=patients) for one in draws]])
+
+
 class Bootstrap:
     """Totals over patients, and the same totals over seeded resamples of those patients.
 
     Every statistic of one instance sees the same resamples, so differences are paired.
     """
 
-    def __init__(self, patient: Indices, columns: dict[str, NDArray[Any]], seed: int) -> None:
-        """Row `i` of each column belongs to `patient[i]`."""
-        _, owner = np.unique(patient, return_inverse=True)
-        self.patients = int(owner.max(initial=-1)) + 1
-        weights = np.ones((1, self.patients))
-        if self.patients >= FEWEST_PATIENTS:
-            draws = np.random.default_rng(seed).integers(
-                self.patients, size=(RESAMPLES, self.patients)
-            )
-            counts = [np.bincount(draw, minlength=self.patients) for draw in draws]
-            weights = np.vstack([weights, counts])
+    def __init__(self, patient: ArrayLike, columns: Mapping[str, ArrayLike], seed: int) -> None:
+        """Row `i` of each column belongs to `patient[i]`, which is a number or an id."""
+        distinct, owner = np.unique(patient, return_inverse=True)
+        self.patients, weights = len(distinct), _resamples(len(distinct), seed)
         self._totals: dict[str, Numbers] = {}
-        for name, column in columns.items():
+        for name, cells in {**columns, "rows": np.ones(len(owner))}.items():
+            column = np.asarray(cells, float)
             by_patient = np.zeros((self.patients, *column.shape[1:]))
             np.add.at(by_patient, owner, column)
-            self._totals[name] = np.tensordot(weights, by_patient, axes=1)
-        self._totals["rows"] = weights @ np.bincount(owner, minlength=self.patients)
+            self._totals[name] = weights @ by_patient
 
     def estimate(self, statistic: Callable[[dict[str, Numbers]], Numbers]) -> Json:
         """A statistic of the totals (one a resample), with its 95% percentile interval."""
@@ -82,3 +85,11 @@ class Bootstrap:
         ends = [(share + pull / 2 + side * half) / (1 + pull) for side in (-1, 1)]
         ends += [estimate[side] for side in ("low", "high") if estimate[side] is not None]
         return {"value": share, "low": plain(max(min(ends), 0)), "high": plain(min(max(ends), 1))}
+
+
+def share_of(patient: ArrayLike, flags: ArrayLike, seed: int) -> Json:
+    return Bootstrap(patient, {"flag": flags}, seed).share("flag")
+
+
+def mean_of(patient: ArrayLike, values: ArrayLike, seed: int) -> Json:
+    return Bootstrap(patient, {"value": values}, seed).mean("value")

@@ -1,15 +1,29 @@
-"""Each stay's first regimen, what drove it and what followed, by regressions of its own."""
+"""Each stay's first regimen: what drove it, how the groups overlap, and what advice would add.
+
+The regressions are its own, apart from any model.
+"""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from math import exp, sqrt
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression, RidgeCV
 
-from febris.sepsis.evaluation.bootstrap import FEWEST_PATIENTS, FOLDS, Indices, Numbers, folds_of
+from febris.sepsis.evaluation.bootstrap import (
+    FEWEST_PATIENTS,
+    FOLDS,
+    Bootstrap,
+    Indices,
+    Json,
+    Numbers,
+    folds_of,
+    plain,
+)
 from febris.sepsis.forecaster import Regimen
 from febris.sepsis.timeline import (
     HORIZON,
@@ -24,6 +38,11 @@ from febris.sepsis.timeline import (
 _MOST_REGIMENS = 12
 _SHRINKAGE = 0.1  # as scikit-learn's C, on standardised covariates
 _MOST_DEVIATIONS = 4
+RARE = 0.05
+BINS = 20
+BALANCED = 0.1  # in standard deviations, by convention
+_LEAST_PROPENSITY = 0.01
+_LOG_RATIO_PER_DEVIATION = 0.91  # VanderWeele and Ding, Ann Intern Med 2017;167:268
 
 
 class FirstRegimen(NamedTuple):
@@ -120,3 +139,102 @@ def _standardised(values: Numbers) -> Numbers:
     scaled = (masked - masked.mean(axis=0)) / np.where(spread > 1e-9, spread, 1)
     clipped: Numbers = scaled.filled(np.nan).clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
     return clipped
+
+
+def overlap(choices: FirstChoices) -> Json:
+    return {
+        "stays": len(choices.given),
+        "rare_below": RARE,
+        "is_the_models": False,
+        "regimens": [
+            {"regimen": "+".join(regimen)}
+            | _of_regimen(choices.propensity[:, index], choices.given == index)
+            for index, regimen in enumerate(choices.regimens)
+        ],
+    }
+
+
+def balance(choices: FirstChoices) -> Json:
+    """How far the stays given each regimen are from all stays, as they are and once weighted.
+
+    In standard deviations, averaged over the regimens by their stays; the worst covariate first.
+    """
+    taken = choices.given[:, None] == np.arange(len(choices.regimens))
+    inverse = taken / np.maximum(choices.propensity, _LEAST_PROPENSITY)
+    rows = []
+    for name, column in zip(choices.names, choices.covariates.T, strict=True):
+        is_known = ~np.isnan(column)
+        stays = taken[is_known].sum(axis=0)
+        if stays.sum() < FEWEST_PATIENTS or not column[is_known].any():
+            continue
+        deviations = column[is_known] - column[is_known].mean()
+        row = {"covariate": name, "known": plain(is_known.mean())}
+        for stage, weights in (("before", taken[is_known]), ("after", inverse[is_known])):
+            means = deviations @ weights / np.maximum(weights.sum(axis=0), 1)
+            row[stage] = plain(np.average(np.abs(means), weights=stays))
+        rows.append(row)
+    return {"balanced_below": BALANCED, "covariates": sorted(rows, key=lambda row: -row["before"])}
+
+
+def _of_regimen(propensity: Numbers, given: NDArray[np.bool_]) -> Json:
+    weights = 1 / np.maximum(propensity[given], _LEAST_PROPENSITY)
+    return {
+        "given": int(given.sum()),
+        "mean_propensity": plain(propensity.mean()),
+        "share_rare": plain(np.mean(propensity < RARE)),
+        # Kish's: what the stays given it are worth once weighted to stand for all stays.
+        "effective_stays": plain(weights.sum() ** 2 / (weights**2).sum() if given.any() else 0),
+        "histogram_given": _histogram(propensity[given]),
+        "histogram_others": _histogram(propensity[~given]),
+    }
+
+
+def _histogram(propensity: Numbers) -> list[float] | None:
+    if len(propensity) < FEWEST_PATIENTS:
+        return None
+    counts, _ = np.histogram(propensity.clip(0, 1), BINS, range=(0, 1))
+    return list(plain(counts / len(propensity)))
+
+
+def advice_value(choices: FirstChoices, advised: Mapping[int, Regimen], seed: int) -> Json:
+    """`advised` is by row. No advice, or one that such patients were rarely given, is left out."""
+    places = {drugs: index for index, drugs in enumerate(choices.regimens)}
+    arms = {row: places.get(arm_of(drugs, choices.layout)) for row, drugs in advised.items()}
+    supported = {
+        row: arm
+        for row, arm in arms.items()
+        if arm is not None and choices.propensity[row, arm] >= RARE
+    }
+    rows, arm = (np.array(list(part), int) for part in (supported, supported.values()))
+    observed, expected = choices.outcome[rows], choices.expected[rows, arm]
+    agreed = choices.given[rows] == arm
+    under_advice = expected + agreed / choices.propensity[rows, arm] * (observed - expected)
+    subjects = np.array([choices.stays[row].timeline.subject_id for row in rows])
+    counts = {
+        "stays": len(advised),
+        "unanswered": sum(not drugs for drugs in advised.values()),
+        "supported": len(rows),
+        "agreed": int(agreed.sum()),
+    }
+    if min(len(set(subjects[side])) for side in (agreed, ~agreed)) < FEWEST_PATIENTS:
+        return counts | {"difference": None}
+    columns = {"given": observed, "advice": under_advice, "change": under_advice - observed}
+    bootstrap = Bootstrap(subjects, columns, seed)
+    difference = bootstrap.mean("change")
+    # Only the stays whose regimen would change can be confounded, so the effect is scaled to them.
+    scale = float(observed.std() * (1 - agreed.mean()))
+    ends = difference["low"], difference["high"]
+    nearest = 0 if None in ends or ends[0] <= 0 <= ends[1] else min(ends, key=abs)
+    return counts | {
+        "given": bootstrap.mean("given"),
+        "advice": bootstrap.mean("advice"),
+        "difference": difference,
+        "e_value": plain(e_value(difference["value"] / scale)) if scale else None,
+        "e_value_of_interval": plain(e_value(nearest / scale)) if scale else None,
+    }
+
+
+def e_value(deviations: float) -> float:
+    """The risk ratio that a hidden cause needs, with both choice and outcome, to explain this."""
+    ratio = exp(_LOG_RATIO_PER_DEVIATION * abs(deviations))
+    return ratio + sqrt(ratio * (ratio - 1))

@@ -1,8 +1,9 @@
 """The patients whom a model has not seen, and every figure about its forecasts of them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from itertools import combinations
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -13,20 +14,22 @@ from febris.sepsis.cohort import Cohort
 from febris.sepsis.cohort.split import split_patients
 from febris.sepsis.evaluation.accuracy import MODEL, Errors, accuracy, against_model, subgroups_of
 from febris.sepsis.evaluation.baselines import BoostedTrees, CarryForward
-from febris.sepsis.evaluation.bootstrap import Json, shuffled
-from febris.sepsis.evaluation.death import death_calibration
-from febris.sepsis.evaluation.injury_figures import injury_figures
-from febris.sepsis.evaluation.methods import cross_fitted_trees, factual
-from febris.sepsis.evaluation.participants import Kept
+from febris.sepsis.evaluation.bootstrap import Indices, Json, shuffled
+from febris.sepsis.evaluation.onsets import Kept
+from febris.sepsis.evaluation.risk_figures import death_calibration, injury_figures
 from febris.sepsis.evaluation.rivals import RivalForecaster, rival_means
 from febris.sepsis.evaluation.side_effects import side_effects
 from febris.sepsis.evaluation.windows import Windows
 from febris.sepsis.forecast import Model
-from febris.sepsis.forecaster import Regimen
-from febris.sepsis.timeline import OUTCOMES, Timeline
+from febris.sepsis.forecaster import ForecastBatch, Regimen
+from febris.sepsis.injuries import INJURIES
+from febris.sepsis.timeline import OUTCOMES, Floats, Layout, Timeline
 
 _FEW_DRUGS = 3
 _MOST_REGIMENS = 24
+TREE_FOLDS = 3
+_FEWEST_TO_FIT = 3  # one for each side of the trees' own split
+_DECISIONS_AT_ONCE = 4096
 
 
 class ForecastTest:
@@ -127,3 +130,61 @@ def _lacking(timelines: Sequence[Timeline], model: Model) -> Json:
         "variables_lacking": np.array(model.layout.variables)[~measured].tolist(),
         "drugs_lacking": np.array(model.layout.drugs)[~given].tolist(),
     }
+
+
+class Method(Protocol):
+    def forecast_many(
+        self, timelines: Sequence[Timeline], decisions: Indices, regimens: Sequence[Regimen]
+    ) -> ForecastBatch: ...
+
+
+class Factual(NamedTuple):
+    mean: Floats  # [window, hour ahead, outcome]
+    low: Floats
+    high: Floats
+    death: Floats  # [window]: by the horizon
+    risks: Floats  # [window, injury]
+
+
+def factual(
+    method: Method, timelines: Sequence[Timeline], windows: Windows, regimens: Sequence[Regimen]
+) -> Factual:
+    mean, low, high = np.empty((3, *windows.charted.shape), np.float32)
+    risks = np.empty((len(windows), len(INJURIES)), np.float32)
+    forecasts = Factual(mean, low, high, np.empty(len(windows), np.float32), risks)
+    for chosen in _batches(windows):
+        regimen = regimens[windows.regimen[chosen[0]]]
+        batch = method.forecast_many(*windows[chosen].decisions(timelines), [regimen])
+        parts = batch.mean, batch.low, batch.high, batch.death[..., -1], batch.risks
+        for whole, part in zip(forecasts, parts, strict=True):
+            whole[chosen] = part[:, 0]
+    return forecasts
+
+
+def _batches(windows: Windows) -> Iterator[Indices]:
+    for regimen in np.unique(windows.regimen):
+        chosen = np.flatnonzero(windows.regimen == regimen)
+        yield from np.split(chosen, range(_DECISIONS_AT_ONCE, len(chosen), _DECISIONS_AT_ONCE))
+
+
+def cross_fitted_trees(
+    cohort: Sequence[Timeline],
+    layout: Layout,
+    evaluated: Sequence[Timeline],
+    windows: Windows,
+    regimens: Sequence[Regimen],
+    seed: int,
+) -> Floats:
+    """Each patient's mean forecast from trees that were fitted to the cohort without them."""
+    mean = np.full_like(windows.charted, np.nan)
+    patients = np.random.default_rng(seed).permutation(np.unique(windows.patient))
+    for fold in np.array_split(patients, TREE_FOLDS):
+        chosen = np.isin(windows.patient, fold)
+        left_out = {evaluated[stay].subject_id for stay in windows.stay[chosen]}
+        others = [timeline for timeline in cohort if timeline.subject_id not in left_out]
+        if len({timeline.subject_id for timeline in others}) < _FEWEST_TO_FIT:
+            return np.full_like(mean, np.nan)
+        if left_out:
+            trees = BoostedTrees.fit(others, layout, seed)
+            mean[chosen] = factual(trees, evaluated, windows[chosen], regimens).mean
+    return mean

@@ -1,7 +1,7 @@
 """One evaluation: first what was seen, on all sepsis stays, and then a model's forecasts."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
@@ -9,59 +9,109 @@ from pathlib import Path
 from febris.display.console import progress
 from febris.display.prose import capital
 from febris.errors import InputError
+from febris.events.checking.times import moment
+from febris.events.options import ReadOptions
+from febris.io.outputs import FolderFormat
 from febris.sepsis.cohort import Cohort
 from febris.sepsis.cohort.selection import LEAST_CORRELATION, LEAST_SHARE
-from febris.sepsis.evaluation.advice_value import advice_value
-from febris.sepsis.evaluation.advising import Adviser, Answers, Questions
+from febris.sepsis.evaluation.accuracy import METHODS
+from febris.sepsis.evaluation.advising import Adviser, Answers, Questions, UnseenRates
 from febris.sepsis.evaluation.bootstrap import FEWEST_PATIENTS, RESAMPLES, Json, shuffled
-from febris.sepsis.evaluation.first_choices import FirstRegimen, first_choices
-from febris.sepsis.evaluation.forecast_figures import ForecastTest
-from febris.sepsis.evaluation.methods import METHODS, TREE_FOLDS
-from febris.sepsis.evaluation.onsets import Onset, onsets_of
-from febris.sepsis.evaluation.overlap import balance, overlap
-from febris.sepsis.evaluation.participants import Kept, flow, participants
-from febris.sepsis.evaluation.replayed import NONE, OTHER, summarise
-from febris.sepsis.evaluation.rivals import NO_RIVALS, Rivals, check_names
-from febris.sepsis.evaluation.seen_cover import (
-    STRATEGIES,
-    fixed_regimens,
-    seen_cover,
+from febris.sepsis.evaluation.first_choices import (
+    FirstRegimen,
+    advice_value,
+    balance,
+    first_choices,
+    overlap,
 )
-from febris.sepsis.evaluation.stay_rows import write_stays
-from febris.sepsis.evaluation.unseen_rates import UnseenRates
+from febris.sepsis.evaluation.forecast_figures import TREE_FOLDS, ForecastTest
+from febris.sepsis.evaluation.onsets import Kept, Onset, flow, onsets_of, participants
+from febris.sepsis.evaluation.replayed import NONE, OTHER, summarise
+from febris.sepsis.evaluation.report_page import report
+from febris.sepsis.evaluation.rivals import Policy, RivalForecaster, check_names
+from febris.sepsis.evaluation.seen_cover import STRATEGIES, fixed_regimens, seen_cover
+from febris.sepsis.evaluation.stay_rows import STAYS_FILE, write_stays
 from febris.sepsis.forecast import Model
 from febris.sepsis.formulary.drugs import Formulary
 
 _WITHOUT_A_MODEL = dict.fromkeys(("model", "windows", "outcomes", "death", "risks", "side_effects"))
 
 
-def measure(
-    cohort: Cohort,
-    model: Model | None,
-    most_patients: int,
-    most_replayed: int,
-    seed: int,
-    quiet: bool,
-    split: datetime | None = None,
-    rivals: Rivals = NO_RIVALS,
-    stays_file: Path | None = None,
+def _with_nothing_seen(metrics: Json) -> Json:
+    """Format 1 judged only a model's forecasts, and took the propensities from that model."""
+    overlap = metrics["overlap"] and metrics["overlap"] | {"is_the_models": True}
+    unmeasured = dict.fromkeys(("participants", "cover", "balance", "advice_value"))
+    return (
+        metrics | unmeasured | {"overlap": overlap, "design": metrics["design"] | {"rates": None}}
+    )
+
+
+def _with_no_risks(metrics: Json) -> Json:
+    """Format 2 had no risks or rivals, and did not count the stays that had no advice."""
+    strategies = metrics["cover"]["strategies"] if metrics["cover"] else []
+    for counts in filter(None, [*strategies, metrics["advice_value"]]):
+        counts["unanswered"] = None
+    for outcome in (metrics["outcomes"] or {}).values():
+        outcome["rivals"] = {}
+    if metrics["participants"]:
+        metrics["participants"]["notes"] = []
+    return metrics | {"risks": None}
+
+
+EVALUATION_FOLDER = FolderFormat(
+    "evaluation", "metrics.json", [_with_nothing_seen, _with_no_risks], is_private=False
+)
+
+
+def evaluate(
+    cohort: Cohort | str | Path,
+    model: Model | str | Path | None,
+    out: str | Path,
+    *,
+    patients: int = 3000,
+    replayed: int = 200,
+    split_date: str | datetime | None = None,
+    seed: int = 0,
+    quiet: bool = False,
+    stays: str | Path | None = None,
+    policies: Mapping[str, Policy] | None = None,
+    forecasters: Mapping[str, RivalForecaster] | None = None,
 ) -> Json:
-    if most_patients < 1 or most_replayed < 0 or not 0 <= seed < 2**32:
+    """Evaluate the advice, and a model if there is one; write the folder `out`; give its metrics.
+
+    Each comparison takes at most `patients`, and advice is replayed for at most `replayed`. With
+    `split_date`, rates of cover are learned before that date and tested from it on. `stays`
+    is a CSV file to write, with a row for each judged stay. `policies` and `forecasters` are your
+    own rivals, by name.
+    """
+    out, policies, forecasters = Path(out), policies or {}, forecasters or {}
+    if patients < 1 or replayed < 0 or not 0 <= seed < 2**32:
         raise InputError("--patients must be 1 or more, and --replayed and --seed 0 or more.")
-    if rivals.forecasters and not model:
+    if forecasters and not model:
         raise InputError("A rival forecaster is compared with a model, so one must be given.")
-    check_names(rivals.forecasters, METHODS)
+    check_names(forecasters, METHODS)
+    EVALUATION_FOLDER.check_replaceable(out)
+    if stays:
+        STAYS_FILE.check_replaceable(Path(stays))
+        if Path(stays).resolve().is_relative_to(out.resolve()):
+            raise InputError(f"{stays} will hold patient data. Name a file outside {out}.")
+    split, _ = moment(split_date, ReadOptions())
+    opened = cohort if isinstance(cohort, Cohort) else Cohort.open(cohort)
+    loaded = Model.load(model) if isinstance(model, str | Path) else model
     with progress(quiet) as bar:
         line = bar.add_task("Reading cultures", total=3)
-        study = _Study(cohort, model, most_patients, most_replayed, seed, split, rivals)
+        study = _Study(opened, loaded, patients, replayed, seed, split, policies)
         bar.update(line, advance=1, description="Advising")
-        answers = study.adviser.answers(cohort, study.questions)
+        answers = study.adviser.answers(opened, study.questions)
         bar.update(line, advance=1, description="Comparing")
-        metrics = study.metrics(answers)
+        metrics = study.metrics(answers, forecasters)
         bar.update(line, advance=1, description="Evaluated")
-    if stays_file:
+    if stays:
         names = [name for name in STRATEGIES if model or name != "advice_forecast"]
-        write_stays(answers.trials, [*names, *rivals.policies], stays_file)
+        write_stays(answers.trials, [*names, *policies], Path(stays))
+    with EVALUATION_FOLDER.replacing(out) as draft:
+        (draft / "report.html").write_text(report(metrics), encoding="utf-8")
+        EVALUATION_FOLDER.write_manifest(draft, metrics)
     return metrics
 
 
@@ -76,9 +126,9 @@ class _Study:
         most_replayed: int,
         seed: int,
         split: datetime | None,
-        rivals: Rivals,
+        policies: Mapping[str, Policy],
     ) -> None:
-        self.cohort, self.model, self.seed, self.rivals = cohort, model, seed, rivals
+        self.cohort, self.model, self.seed = cohort, model, seed
         self.stays, self.formulary = cohort.stays(), Formulary.of(cohort.site)
         self.test = ForecastTest(cohort, model, most_patients, seed) if model else None
         self.onsets, episodes = onsets_of(cohort, self.stays)
@@ -102,7 +152,7 @@ class _Study:
         if not split:
             del self.cover_steps[1]
         self.fixed = fixed_regimens(self.onsets, self.formulary)
-        check_names(rivals.policies, [*STRATEGIES, *map("+".join, self.fixed)])
+        check_names(policies, [*STRATEGIES, *map("+".join, self.fixed)])
         # The advice is judged only on patients whom neither the model nor the rates have seen.
         judged = _subjects(tested) & (self.test.subjects if self.test else _subjects(tested))
         order = shuffled(judged, seed)
@@ -122,9 +172,9 @@ class _Study:
                 self.questions[timeline.subject_id].first_choices[row] = at
         for subject, asked in self.questions.items():
             asked.has_forecast = bool(self.test and subject in self.test.unseen)
-        self.adviser = Adviser(self.rates, self.fixed, model, rivals.policies)
+        self.adviser = Adviser(self.rates, self.fixed, model, policies)
 
-    def metrics(self, answers: Answers) -> Json:
+    def metrics(self, answers: Answers, forecasters: Mapping[str, RivalForecaster]) -> Json:
         cohort, test, choices, seed = self.cohort, self.test, self.choices, self.seed
         everyone = {"patients": len(_subjects(self.onsets)), "stays": len(self.onsets)}
         fixed = self._labels("+".join(drugs) for drugs in self.fixed)
@@ -149,8 +199,8 @@ class _Study:
                 "rates": self.rates.summary(),
             },
             "labels": self._labels(name for name in named if name not in (NONE, OTHER)),
-            "cover": seen_cover(answers.trials, fixed, self.rivals.policies, seed),
-            **(test.figures(self.rivals.forecasters) if test else _WITHOUT_A_MODEL),
+            "cover": seen_cover(answers.trials, fixed, self.adviser.policies, seed),
+            **(test.figures(forecasters) if test else _WITHOUT_A_MODEL),
             "overlap": overlap(choices) if choices else None,
             "balance": balance(choices) if choices else None,
             "advice_value": advice_value(choices, answers.advised, seed) if choices else None,

@@ -8,9 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from febris.sepsis.evaluation.accuracy import MODEL
+from febris.sepsis.evaluation.accuracy import METHODS, MODEL
 from febris.sepsis.evaluation.bootstrap import Json, Numbers
-from febris.sepsis.evaluation.methods import METHODS
 from febris.sepsis.evaluation.seen_cover import ADVICE, GIVEN
 from febris.sepsis.evaluation.windows import STEP
 from febris.sepsis.timeline import HORIZON

@@ -8,9 +8,9 @@ from matplotlib.figure import Figure
 
 from febris.display.pages import chart_style, inline_svg, render
 from febris.sepsis.evaluation import report_figures as plots
+from febris.sepsis.evaluation.accuracy import METHODS
 from febris.sepsis.evaluation.bootstrap import Json
 from febris.sepsis.evaluation.formats import change, share, significant
-from febris.sepsis.evaluation.methods import METHODS
 
 
 def report(metrics: Json) -> str:

@@ -3,10 +3,9 @@
 Each is shown only what was known at the decision, so it cannot profit from the future.
 """
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,14 +20,6 @@ from febris.sepsis.timeline import HORIZON, OUTCOMES, Floats, Timeline
 
 Policy = Callable[[Record, datetime], Iterable[str] | None]  # gives drug codes
 RivalForecaster = Callable[[Timeline, Regimen], ArrayLike]  # gives [hour ahead, outcome]
-
-
-class Rivals(NamedTuple):
-    policies: Mapping[str, Policy] = {}
-    forecasters: Mapping[str, RivalForecaster] = {}
-
-
-NO_RIVALS = Rivals()
 
 
 def check_names(names: Iterable[str], taken: Collection[str]) -> None:

@@ -10,7 +10,14 @@ import numpy as np
 from febris.events.record import Record
 from febris.sepsis.advice import advise
 from febris.sepsis.antibiogram import Antibiogram
-from febris.sepsis.evaluation.bootstrap import FEWEST_PATIENTS, Bootstrap, Json, Numbers, plain
+from febris.sepsis.evaluation.bootstrap import (
+    FEWEST_PATIENTS,
+    Bootstrap,
+    Json,
+    mean_of,
+    plain,
+    share_of,
+)
 from febris.sepsis.evaluation.onsets import Onset
 from febris.sepsis.evaluation.rivals import Policy, prescribed
 from febris.sepsis.forecaster import Forecaster, Regimen
@@ -114,13 +121,12 @@ def seen_cover(
     }
 
 
-def _patients(trials: Sequence[CoverTrial]) -> int:
-    return len({trial.onset.stay.subject_id for trial in trials})
+def _subjects(trials: Iterable[CoverTrial]) -> list[str]:
+    return [trial.onset.stay.subject_id for trial in trials]
 
 
-def _bootstrap(trials: Sequence[CoverTrial], seed: int, **columns: Sequence[float]) -> Bootstrap:
-    _, patients = np.unique([one.onset.stay.subject_id for one in trials], return_inverse=True)
-    return Bootstrap(patients, {name: np.array(cells) for name, cells in columns.items()}, seed)
+def _patients(trials: Iterable[CoverTrial]) -> int:
+    return len(set(_subjects(trials)))
 
 
 def _of_strategy(trials: Sequence[CoverTrial], name: str, seed: int) -> Json | None:
@@ -132,26 +138,19 @@ def _of_strategy(trials: Sequence[CoverTrial], name: str, seed: int) -> Json | N
     settled = [one for one in trials if not np.isnan(one.covered[name])]
     paired = [one for one in settled if not np.isnan(one.covered[GIVEN])]
     gained = [one.covered[name] - one.covered[GIVEN] for one in paired]
-    breadths = _bootstrap(
-        trials,
-        seed,
-        own=[one.breadth[name] for one in trials],
-        added=[one.breadth[name] - one.breadth[GIVEN] for one in trials],
-    )
+    added = [one.breadth[name] - one.breadth[GIVEN] for one in trials]
     return {
         "stays": len(asked),
         "unanswered": len(asked) - len(trials),
         "unsettled": len(trials) - len(settled),
-        "covered": _bootstrap(settled, seed, yes=[one.covered[name] for one in settled]).share(
-            "yes"
-        ),
-        "breadth": breadths.mean("own"),
+        "covered": share_of(_subjects(settled), [one.covered[name] for one in settled], seed),
+        "breadth": mean_of(_subjects(trials), [one.breadth[name] for one in trials], seed),
         "against_given": {
             "stays": len(paired),
             "only_this_covered": gained.count(1),
             "only_given_covered": gained.count(-1),
-            "covered": _bootstrap(paired, seed, gained=gained).mean("gained"),
-            "breadth": breadths.mean("added"),
+            "covered": mean_of(_subjects(paired), gained, seed),
+            "breadth": mean_of(_subjects(trials), added, seed),
         },
     }
 
@@ -169,13 +168,11 @@ def _calibration(trials: Sequence[CoverTrial], names: Sequence[str], seed: int) 
         owners = [one for one, _ in chosen]
         if _patients(owners) < FEWEST_PATIENTS:
             return None
-        covered: Numbers = np.array([one.covered[name] for one, name in chosen])
+        covered = np.array([one.covered[name] for one, name in chosen])
         chance = np.array([one.chance[name] for one, name in chosen])
         published = np.array([one.published_chance[name] for one, name in chosen])
         errors = {"local": (chance - covered) ** 2, "published": (published - covered) ** 2}
-        bootstrap = _bootstrap(
-            owners, seed, yes=list(covered), **{name: list(e) for name, e in errors.items()}
-        )
+        bootstrap = Bootstrap(_subjects(owners), errors | {"yes": covered}, seed)
         return {
             "patients": bootstrap.patients,
             "regimens": len(chosen),

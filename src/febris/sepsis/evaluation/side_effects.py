@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from febris.sepsis.evaluation.bootstrap import FEWEST_PATIENTS, Bootstrap, Indices, Json, plain
+from febris.sepsis.evaluation.bootstrap import FEWEST_PATIENTS, Indices, Json, mean_of, plain
 from febris.sepsis.evaluation.windows import Windows
 from febris.sepsis.forecaster import Forecaster
 from febris.sepsis.timeline import OUTCOMES, Floats, Timeline
@@ -70,5 +70,5 @@ def _contrasts(
 def _spread(difference: Floats, sample: Windows, seed: int) -> Json:
     return {
         "percentiles_by_hour": plain(np.percentile(difference, PERCENTILES, axis=0)),
-        "mean_at_horizon": Bootstrap(sample.patient, {"end": difference[:, -1]}, seed).mean("end"),
+        "mean_at_horizon": mean_of(sample.patient, difference[:, -1], seed),
     }

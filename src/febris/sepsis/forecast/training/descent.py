@@ -1,27 +1,68 @@
-"""Adam with weight averaging and early stopping, for the members of an ensemble side by side."""
+"""Adam with weight averaging and early stopping, for the members of an ensemble side by side.
+
+Progress is kept on disk, so that an interrupted run goes on where it stopped.
+"""
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+import safetensors.numpy
 
-from febris.display.console import progress
+from febris.display.console import progress, stderr
+from febris.io.outputs import replacing_file
 from febris.sepsis.forecast.networks.arrays import Array, library
 from febris.sepsis.forecast.networks.layers import Weights
 from febris.sepsis.forecast.settings import Settings
-from febris.sepsis.forecast.training.checkpoint import Checkpoint
 
+Tree = TypeVar("Tree")
 _LONGEST_GRADIENT = 1.0
 _LEAST_GAIN = 1e-4
 # Effects are learned last, and hardly move the loss. So of epochs this close, the later is kept.
 _AS_GOOD = 0.005
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """Hidden files beside the model to come. `key` ties them to one cohort and its settings."""
+
+    model: Path
+    key: str
+
+    def save(self, stage: str, state: object) -> None:
+        with replacing_file(self._path(stage)) as draft:
+            leaves = enumerate(jax.tree.leaves(state))
+            draft.write_bytes(safetensors.numpy.save({str(n): np.asarray(a) for n, a in leaves}))
+
+    def restore(self, stage: str, fresh: Tree) -> Tree:
+        if not self._path(stage).exists():
+            return fresh
+        stderr.print(f"Resuming the interrupted training of the {stage}.")
+        leaves = safetensors.numpy.load(self._path(stage).read_bytes())
+        ordered = [leaves[str(place)].copy() for place in range(len(leaves))]
+        restored: Tree = jax.tree.unflatten(jax.tree.structure(fresh), ordered)
+        return restored
+
+    def _path(self, stage: str) -> Path:
+        return self.model.with_name(f"{_prefix(self.model)}{self.key}-{stage}")
+
+
+def discard_checkpoints(model: Path) -> None:
+    for path in model.parent.iterdir():
+        if path.name.startswith(_prefix(model)) and path.is_file():
+            path.unlink()
+
+
+def _prefix(model: Path) -> str:
+    return f".{model.name}.checkpoint-"
 
 
 class Learner(NamedTuple):

@@ -21,9 +21,8 @@ from febris.sepsis.forecast.settings import PRESETS, Settings
 from febris.sepsis.forecast.storage import MODEL_FOLDER
 from febris.sepsis.forecast.training.batches import Stays
 from febris.sepsis.forecast.training.calibration import calibrate, measure_skill
-from febris.sepsis.forecast.training.checkpoint import Checkpoint, discard_checkpoints
 from febris.sepsis.forecast.training.default_task import train_default
-from febris.sepsis.forecast.training.descent import Run
+from febris.sepsis.forecast.training.descent import Checkpoint, Run, discard_checkpoints
 from febris.sepsis.forecast.training.injury_risks import fit_risks
 from febris.sepsis.forecast.training.paper_stages import train_paper
 from febris.sepsis.forecast.training.starting import adapted, design_for, starting_weights
