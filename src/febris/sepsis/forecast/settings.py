@@ -31,13 +31,13 @@ class Settings:
     averaging: Annotated[float, Meta(ge=0, lt=1)] = 0.998
     members: _Count = 4
     log_scale: bool = True
+    start_weight: _Positive = 20.0  # how much more often a regimen's first hour is trained on
 
     adjustment: Literal["g_computation", "cut_at_switch", "balancing", "none"] = "g_computation"
     width: _Count = 48
     memory: Annotated[int, Meta(ge=0, le=1024)] = 24  # the size of the encoder's state
     sparsity: _Weight = 1e-3  # group lasso on the inputs
     effect_penalty: _Weight = 2e-4  # shrinks the regimens toward their shared course
-    start_weight: _Positive = 20.0  # how much oftener the first hour of a regimen is trained on
 
     def __post_init__(self) -> None:
         check_fields(self)
@@ -67,12 +67,10 @@ PRESETS = {
     # The authors' rate. Their batches of 500 would give 3,000 patients five steps an epoch.
     "paper": Settings(
         preset="paper",
-        epochs=12,
-        patience=2,
-        batch_size=32,
+        epochs=20,
+        patience=3,
         learning_rate=0.00507,
         weight_decay=0.0,
-        averaging=0.9,
         members=1,
         log_scale=False,
     ),

@@ -132,9 +132,9 @@ def _decoder_task(encoder: Weights, train: Stays, validation: Stays, settings: S
     rng = np.random.default_rng(settings.seed)
 
     def source(stays: Stays) -> _Source:
-        spans = np.minimum(stays.last - stays.first, _LONGEST)[:, None]
-        offsets = rng.integers(spans, size=(len(stays), _DECISIONS_PER_STAY))
-        rows = (stays.first[:, None] + offsets).ravel()
+        every_row = np.arange(len(stays.stay))
+        early = every_row[every_row - stays.first[stays.stay] < _LONGEST]
+        rows = stays.draw(early, _DECISIONS_PER_STAY * len(stays), settings.start_weight, rng)
         [states] = stays.states(PaperNetwork(stays.design, encoder), rows)
 
         def take(chosen: Indices) -> Sequences:
