@@ -122,7 +122,7 @@ class Cohort:
         if layout in (None, self.layout):
             with self._file("timelines", timeline_schema(self.layout)) as path:
                 return list(read_timelines(path, self.layout))
-        return list(chain.from_iterable(self.rebuilt_timelines(layout)))
+        return list(self.rebuilt_timelines(layout))
 
     def layout_for_seed(self, seed: int) -> Layout:
         """Another seed has other test patients, whose cultures the antibiogram must not hold."""
@@ -133,9 +133,9 @@ class Cohort:
         episodes = {record.subject_id: episodes_of(record) for record in chosen}
         return with_antibiogram(self.layout, episodes, seed, self.site)
 
-    def rebuilt_timelines(self, layout: Layout) -> Iterator[list[Timeline]]:
-        """A few patients at a time."""
-        return map_shards(partial(_timelines_of, layout, self.criteria), self.shards())
+    def rebuilt_timelines(self, layout: Layout) -> Iterator[Timeline]:
+        job = partial(_timelines_of, layout, self.criteria)
+        return chain.from_iterable(map_shards(job, self.shards()))
 
     def records(self, subject: str | None = None) -> Iterator[Record]:
         """The whole record of each patient with sepsis, or of one of them."""

@@ -1,7 +1,7 @@
 """The Parquet tables of a cohort folder, written in batches so that memory stays flat."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, pairwise
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -82,9 +82,8 @@ class TableWriter(pq.ParquetWriter):  # type: ignore[misc]
     def _flush(self) -> None:
         constants, blocks = zip(*self._stays, strict=True)
         stay = np.arange(len(blocks)).repeat([len(own[0]) for own in blocks])
-        columns = [
-            pa.array(one, from_pandas=True).take(stay) for one in zip(*constants, strict=True)
-        ]
+        by_column = zip(*constants, strict=True)
+        columns = [pa.array(values, from_pandas=True).take(stay) for values in by_column]
         for parts in zip(*blocks, strict=True):
             block = np.concatenate([np.atleast_2d(part.T) for part in parts], axis=1)
             columns += (pa.array(column, from_pandas=True) for column in block)
@@ -92,19 +91,13 @@ class TableWriter(pq.ParquetWriter):  # type: ignore[misc]
         self._stays, self._rows = [], 0
 
 
-def write_timelines(shards: Iterable[Iterable[Timeline]], path: Path, layout: Layout) -> None:
+def write_timelines(timelines: Iterable[Timeline], path: Path, layout: Layout) -> None:
     """Timelines that have this layout's columns."""
     grids = ["hours", *(grid for grid, names in _grid_columns(layout).items() if names)]
     with TableWriter(path, timeline_schema(layout)) as writer:
-        for one in chain.from_iterable(shards):
-            constants = (
-                one.subject_id,
-                one.stay_id,
-                one.start,
-                one.ending.value,
-                *one.static.tolist(),
-            )
-            writer.add((constants, [getattr(one, grid) for grid in grids]))
+        for one in timelines:
+            stay = one.subject_id, one.stay_id, one.start, one.ending.value, *one.static.tolist()
+            writer.add((stay, [getattr(one, grid) for grid in grids]))
 
 
 class DamagedColumn(ValueError):

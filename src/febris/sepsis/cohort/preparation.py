@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryFile
 from threading import Event as Signal
@@ -97,10 +98,11 @@ def prepare(
             layout = layouts.with_antibiogram(layout, episodes, seed, site)
             layout = layouts.with_combinations(layout, counts.regimens)
         writing.result()
+        timelines = draft / "timelines.parquet"
         with _stage(connection, "Writing the cohort", quiet):
             waiting.seek(0)
             finished = map_shards(partial(_finished, layout, site), map(waiting.read, sizes))
-            write_timelines(finished, timelines := draft / "timelines.parquet", layout)
+            write_timelines(chain.from_iterable(finished), timelines, layout)
             selection = choose_variables(connection, timelines, site, seed, select_variables)
         if select_variables:
             layout = layouts.with_variables(replace(layout, variables=selection.variables), named)
