@@ -118,10 +118,9 @@ class CodedPopulation:
             self.step("excused")
         self.step("unexplained", read_once=True)
         self.step("recurrent")
-        self.view("syndromes")
         self.step("tentative")
-        explained, words = self.slots.places[EXPLAINED], self.slots.tentative_words
-        self.step("profiles", patients=patients, explained=explained, tentative_words=words)
+        explained, syndromes = self.slots.places[EXPLAINED], self.slots.syndromes
+        self.step("profiles", patients=patients, explained=explained, syndromes=syndromes)
         self.engine.forget("immune_hits")
 
     def _share_implied(self) -> set[str]:

@@ -32,9 +32,7 @@ class Slots:
         self._acting = [] if network.plain else [tables.marks[mark] for mark in marks]
         self.has_masks = bool(self.limits) and any(mark.masks for mark in self._acting)
         self.places: dict[Signal, int] = {ANYONE: 0, alerts.EXPLAINED: 1}
-        # Those that can be tentative come first, so that one integer most often holds them all.
         self.lookups = [self._spells()]
-        self.tentative_words = self.words
         self.meanings = [row for code in codes for row in self._meanings(code)]
         for code in dict.fromkeys(limit.code for limit in self.limits):
             self.meanings.append((code, None, tables.tests[code], True))
@@ -42,7 +40,8 @@ class Slots:
             self.meanings.append((DEATH, self._place(alerts.DIED), True, True))
         columns = "code VARCHAR, slot INT, lasting BOOLEAN, is_kept BOOLEAN"
         self.lookups += [("meanings", columns, self.meanings), self._recents()]
-        self.lookups += [*self._recurrences(), *self._results(), *self._causes(), self._syndromes()]
+        self.lookups += [*self._recurrences(), *self._results(), *self._causes()]
+        self.syndromes = self._syndromes()
         self._by_place = list(self.places)
 
     @property
@@ -170,14 +169,13 @@ class Slots:
         masks = [(causes[m.mark], m.days_after * DAY, c) for m in self._acting for c in m.masks]
         yield "masks", "cause_slot INT, tail_time DOUBLE, masked_code VARCHAR", masks
 
-    def _syndromes(self) -> Lookup:
-        """Each sign is a bit. Those that a syndrome needs are the lowest."""
-        rows, places = [], self.places
-        for name, rule in self._tables.findings.items():
-            ways = (map(Fact, sorted(sign)) for sign in (*rule.signs, *rule.some_signs))
-            signs = [[places[fact] for fact in facts if fact in places] for facts in ways]
-            needed, least = len(rule.signs), len(rule.signs) + rule.least
-            if rule.is_syndrome and all(signs[:needed]) and sum(map(bool, signs)) >= least:
-                rest = self._finding(name), 2**needed - 1, least
-                rows += [(slot, 1 << bit, *rest) for bit, sign in enumerate(signs) for slot in sign]
-        return "signs", "sign_slot INT, sign BIGINT, syndrome INT, needed BIGINT, fewest INT", rows
+    def _syndromes(self) -> list[tuple[Any, ...]]:
+        """As masks: each one's own slot, its `signs` and its `some_signs`; and its `least`."""
+        rules = [rule for rule in self._tables.findings.values() if rule.is_syndrome]
+        for rule in rules:
+            self._finding(rule.name)
+
+        def masks(signs: Iterable[Iterable[str]]) -> list[list[int]]:
+            return [self.mask(map(Fact, sign)) for sign in signs]
+
+        return [(*masks([[r.name]]), masks(r.signs), masks(r.some_signs), r.least) for r in rules]

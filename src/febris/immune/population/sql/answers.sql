@@ -15,10 +15,11 @@ WITH weighed AS (
         notices.has_died,
         notices.is_diagnosed
     FROM immune_situations AS profiles
-    JOIN immune_scores AS whole ON {{ same("whole.has", "profiles.has", words) }}
-    JOIN immune_scores AS sure ON {{ same("sure.has", "profiles.sure", words) }}
+    -- Each finds its row. With inner joins, DuckDB expects few and builds its hash tables of patients.
+    LEFT JOIN immune_scores AS whole ON {{ same("whole.has", "profiles.has", words) }}
+    LEFT JOIN immune_scores AS sure ON {{ same("sure.has", "profiles.sure", words) }}
 {% for group in groups %}
-    JOIN immune_{{ group.name }} AS {{ group.name }} ON {{ group.name }}.age_step = profiles.age_step
+    LEFT JOIN immune_{{ group.name }} AS {{ group.name }} ON {{ group.name }}.age_step = profiles.age_step
         AND {{ same(group.name ~ ".has", "profiles." ~ group.name, words) }}
 {% endfor %}
 ),

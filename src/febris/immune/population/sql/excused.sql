@@ -19,8 +19,9 @@ JOIN (
     LEFT JOIN immune_confirmed AS confirmed ON confirmed.subject_id = hits.subject_id AND cause_slot = slot
     WHERE slot < 0
 ) AS causes ON causes.subject_id = mentions.subject_id
+-- With one key for both, each patient's mentions meet their own causes before the rules multiply them.
 JOIN immune_explanations AS rules
-    ON rules.cause_slot = causes.slot AND rules.finding_slot = mentions.slot
+    ON rules.cause_slot * 65536 + rules.finding_slot = causes.slot * 65536 + mentions.slot
 WHERE coalesce(age >= from_age AND age < to_age, is_ageless)
     AND CASE
         WHEN mentions.observed IS NULL OR causes.observed IS NULL THEN is_long_term

@@ -1,18 +1,15 @@
 -- One row a patient, with their slots as bits: `has` holds all, and `sure` all but the tentative.
 -- With the steps before it, this is the twin of `Evidence`.
 {% from "immune/population/sql/masks.sql" import age %}
-{% set beyond = words | length * WORD %}
-{% macro bits(first) %}
-bit_or(
-        CASE WHEN slot >= {{ first }} AND slot < {{ first + WORD }}
-        THEN CAST(1 AS BIGINT) << CAST(slot - {{ first }} AS INT) ELSE 0 END
-    )
+{% macro bits(w, condition) %}
+bit_or(CASE WHEN {{ condition }} AND slot >= {{ w * WORD }} AND slot < {{ (w + 1) * WORD }}
+            THEN CAST(1 AS BIGINT) << (slot - {{ w * WORD }}) ELSE 0 END)
 {%- endmacro %}
-WITH slots AS (
-    SELECT subject_id, slot FROM immune_unexplained WHERE is_current AND NOT is_cleared
-    UNION ALL SELECT subject_id, slot FROM immune_recurrent
-    UNION ALL SELECT subject_id, slot FROM immune_syndromes
-    UNION ALL SELECT subject_id, lone_slot FROM immune_tentative WHERE lone_slot IS NOT NULL
+{% macro shows(sign) %}
+(0{% for mask in sign %}{% if mask %} | (signs{{ loop.index0 }} & {{ mask }}){% endif %}{% endfor %}) <> 0
+{%- endmacro %}
+WITH others AS (
+    SELECT subject_id, lone_slot AS slot FROM immune_tentative WHERE lone_slot IS NOT NULL
     UNION ALL
     SELECT subject_id, recent_slot
     FROM immune_unexplained AS mentions
@@ -27,33 +24,58 @@ WITH slots AS (
     UNION ALL SELECT patient, {{ explained }} FROM immune_excused WHERE is_explained AND was_current
     UNION ALL SELECT subject_id, confirmed_slot FROM immune_confirmed WHERE confirmed_slot IS NOT NULL
 {% endif %}
+),
+
+-- A sign of a syndrome counts however old it is.
+slots AS (
+    SELECT subject_id, slot, is_current, NOT is_excused AS is_sign, false AS is_tentative
+    FROM immune_unexplained WHERE NOT is_cleared
+    UNION ALL SELECT subject_id, slot, true, true, false FROM immune_recurrent
+    UNION ALL SELECT subject_id, slot, true, false, false FROM others
 {% if not is_plain %}
-    UNION ALL SELECT subject_id, slot + {{ beyond }} FROM immune_tentative
+    UNION ALL SELECT subject_id, slot, false, false, true FROM immune_tentative
 {% endif %}
 ),
 
-filled AS (
+gathered AS (
     SELECT
-        subject_id, 0 AS slot, {{ age("cutoff", YEAR) }} AS age, last_seen, is_observed,
-        first_unread <= cutoff AS has_unread
-    FROM {{ patients }}
-    UNION ALL SELECT subject_id, slot, NULL, NULL, NULL, NULL FROM slots
-{% if has_results %}
-    UNION ALL SELECT subject_id, 0, NULL, NULL, NULL, true FROM immune_clashes
-{% endif %}
+{% for w in words %}
+        {{ bits(w, "is_current") }} AS seen{{ w }},
+        {{ bits(w, "is_sign") }} AS signs{{ w }},
+        {{ bits(w, "is_tentative") }} AS tentative{{ w }},
+{% endfor %}
+        subject_id
+    FROM slots
+    GROUP BY subject_id
+),
+
+-- The twin of `_add_syndromes`.
+assembled AS (
+    SELECT
+{% for w in words %}
+        seen{{ w }}
+{% for own, needed, some, least in syndromes if own[w] %}
+            | CASE WHEN {% for sign in needed %}{{ shows(sign) }} AND {% endfor %}
+                0{% for sign in some %} + CAST({{ shows(sign) }} AS INT){% endfor %} >= {{ least }}
+                THEN {{ own[w] }} ELSE 0 END
+{% endfor %}
+            AS found{{ w }},
+        tentative{{ w }},
+{% endfor %}
+        subject_id
+    FROM gathered
 )
 
+-- Everyone has the first slot.
 SELECT
-    subject_id,
+    patients.subject_id,
 {% for w in words %}
-    {{ bits(w * WORD) }} AS has{{ w }},
+    coalesce(found{{ w }}, 0){{ " | 1" if loop.first }} AS has{{ w }},
+    coalesce(found{{ w }} & ~tentative{{ w }}, 0){{ " | 1" if loop.first }} AS sure{{ w }},
 {% endfor %}
-{% for w in words %}
-    {{ bits(w * WORD) }}{% if w in tentative_words %} & ~{{ bits(beyond + w * WORD) }}{% endif %} AS sure{{ w }},
-{% endfor %}
-    max(age) AS age,
-    bool_or(is_observed) AS is_observed,
-    max(last_seen) AS last_seen,
-    bool_or(has_unread) AS has_unread
-FROM filled
-GROUP BY subject_id
+    {{ age("cutoff", YEAR) }} AS age,
+    is_observed,
+    last_seen,
+    first_unread <= cutoff{{ " OR patients.subject_id IN (SELECT subject_id FROM immune_clashes)" if has_results }} AS has_unread
+FROM {{ patients }} AS patients
+LEFT JOIN assembled ON assembled.subject_id = patients.subject_id

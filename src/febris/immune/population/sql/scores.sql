@@ -14,7 +14,11 @@ summed AS (
     SELECT
         {{ has }},
         sum(weight) AS log_ratio,
-        array_agg(reason) FILTER (WHERE reason IS NOT NULL) AS reasons,
+{% if is_spark %}
+        slice(array_sort(array_agg(reason)), 1, {{ most_reasons }}) AS reasons,
+{% else %}
+        min(reason, {{ most_reasons }}) AS reasons,
+{% endif %}
         -- The slot that everyone has carries the categories' starting totals.
 {% for c in categories %}
         round(sum(pull{{ c }}), {{ DECIMALS }}) AS total{{ c }},
@@ -47,9 +51,9 @@ SELECT
     {{ has }},
     log_ratio,
 {% if is_spark %}
-    nullif(array_join(transform(slice(array_sort(reasons), 1, {{ most_reasons }}), text -> substr(text, 5)), '; '), '')
+    nullif(array_join(transform(reasons, text -> substr(text, 5)), '; '), '')
 {% else %}
-    array_to_string(list_transform(list_sort(reasons)[:{{ most_reasons }}], lambda text: text[5:]), '; ')
+    array_to_string(list_transform(reasons, lambda text: text[5:]), '; ')
 {% endif %}
         AS reasons,
     firsts.name AS category_1,
