@@ -2,7 +2,7 @@
 
 import csv
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -34,20 +34,19 @@ class GeneDisease(NamedTuple):
     frequencies: Mapping[str, float]  # by term
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Annotations:
     terms: Mapping[str, HpoTerm]  # parents before their children
     genes: list[IuisGene]
     diseases: list[GeneDisease]
     credit: str
-    _lineages: dict[str, frozenset[str]] = field(default_factory=dict, init=False)
 
-    def lineage(self, term: str) -> frozenset[str]:
+    def __post_init__(self) -> None:
+        self.lineage = cache(self._lineage)
+
+    def _lineage(self, term: str) -> frozenset[str]:
         """A term and all above it."""
-        if term not in self._lineages:
-            above = map(self.lineage, self.terms[term].parents)
-            self._lineages[term] = frozenset({term}).union(*above)
-        return self._lineages[term]
+        return frozenset({term}).union(*map(self.lineage, self.terms[term].parents))
 
     def closest(self, term: str) -> str:
         """The narrowest named term at or above this one."""

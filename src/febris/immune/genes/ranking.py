@@ -37,11 +37,13 @@ class GeneScorer:
     def __init__(self, annotations: Annotations) -> None:
         self.annotations = annotations
         relevance = np.array([disease.relevance for disease in annotations.diseases], np.float32)
-        # The root, since a finding that is described at all matters more than its exact rate.
-        by_disease = np.sqrt(annotations.frequencies.T, order="C")
-        by_disease *= relevance[:, None]
         columns = annotations.diseases_of
-        self._own = np.stack([by_disease[own].max(axis=0, initial=0) for own in columns])
+        self._own = np.zeros((len(columns), len(annotations.rows)), np.float32)  # [gene, term]
+        for profile, own in zip(self._own, columns, strict=True):
+            for column in own:
+                # The root, since a finding that is described at all matters more than its rate.
+                root = np.sqrt(annotations.frequencies[:, column])
+                np.maximum(profile, root * relevance[column], out=profile)
         counts = [(len(disease.frequencies), disease.papers) for disease in annotations.diseases]
         weighed = np.array(counts) * relevance[:, None]
         described, papers = np.array([weighed[own].sum(axis=0) for own in columns]).T
@@ -62,12 +64,14 @@ class GeneScorer:
     def _likeness(self) -> Frequencies:
         """[gene, gene]: by the cosine of their profiles, in which rare findings weigh most."""
         profiles = self._own * self._information.astype(np.float32)
-        profiles /= np.maximum(np.linalg.norm(profiles, axis=1, keepdims=True), 1e-9)
+        products = profiles @ profiles.T
+        lengths = np.maximum(np.sqrt(products.diagonal()), 1e-9)
+        cosines = products / np.outer(lengths, lengths)
         genes = self.annotations.genes
         tables = sorted({table for gene in genes for table in gene.tables})
         members = np.array([[table in gene.tables for table in tables] for gene in genes], float)
         weights = np.where(members @ members.T > 0, 1, _OTHER_TABLE)
-        likeness: Frequencies = (profiles @ profiles.T + _LEAST_LIKENESS) ** 2 * weights
+        likeness: Frequencies = (cosines + _LEAST_LIKENESS) ** 2 * weights
         np.fill_diagonal(likeness, 0)
         return likeness
 
@@ -95,10 +99,8 @@ class GeneScorer:
         present, absent = set(present), set(absent) & self.annotations.rows.keys()
         implied = {above for term in present for above in lineage(term) - {term}}
         absent = {term for term in absent if lineage(term) & absent == {term}} - implied - present
-        return [
-            *map(self._for_present, sorted(present - implied)),
-            *map(self._for_absent, sorted(absent)),
-        ]
+        shown = map(self._for_present, sorted(present - implied))
+        return [*shown, *map(self._for_absent, sorted(absent))]
 
     def _profile_of(self, row: int) -> Frequencies:
         """[gene]: how often a term is expected, with the gaps filled in."""
@@ -115,9 +117,7 @@ class GeneScorer:
         nearness = dict.fromkeys(self.annotations.terms[term].parents, _WEIGHT_OF_PARENT)
         nearness[term] = 1
         rows = [known[one] for one in above]
-        weights = self._information[rows] * [
-            nearness.get(one, _WEIGHT_OF_ANCESTOR) for one in above
-        ]
+        weights = self._information[rows] * [nearness.get(t, _WEIGHT_OF_ANCESTOR) for t in above]
         each = [self._expected(row) / self._background[row] for row in rows]
         ratios = np.average(each, axis=0, weights=weights)
         log_ratios = np.log((ratios + _COINCIDENCE) / (1 + _COINCIDENCE)) - self._length_penalty
