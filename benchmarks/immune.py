@@ -90,6 +90,7 @@ def discharges(data: Path, scratch: Path) -> dict[str, tuple[int, int]]:
         ),
         "SCID alert, of infants": ("contains(alerts, 'possible_scid')", "age < 1"),
         "call for a blood count, of infants": ("contains(alerts, 'needs_blood_count')", "age < 1"),
+        "adhesion defect alert, of infants": ("contains(alerts, 'possible_lad')", "age < 1"),
         "HLH alert": ("contains(alerts, 'possible_hlh')", "true"),
     }
     with connect() as connection:

@@ -23,6 +23,10 @@ URGENT = [
     ("possible_scid", set(), [INFANT, (20, "B59")]),
     ("possible_scid", {"cd3", "cd4"}, [INFANT, (60, "R62.51"), (40, "B37.0"), (9, "J18.9")]),
     ("possible_scid", {"cd3", "cd4"}, [INFANT, (9, "D81.1", {"text_value": "family history"})]),
+    ("possible_lad", {"cd18"}, [INFANT, (120, "P38.9"), (9, "wbc", 58)]),
+    ("possible_lad", {"cd18", "neutrophils"}, [INFANT, (99, "P96.82"), (9, "neutrophils", 26)]),
+    ("possible_lad", {"cd18"}, [INFANT, (30, "K61.0"), (9, "wbc", 58)]),
+    ("possible_lad", set(), [INFANT, (9, "cd18", 1)]),
     ("possible_hlh", set(), [SCHOOL_AGE, (2, "R50.9"), (2, "R16.1"), (2, "D61.818")]),
     ("possible_hlh", set(), [INFANT, (2, "A41.9"), (2, "ferritin", 4000), *CYTOPENIAS]),
     ("possible_hlh", set(), [INFANT, (2, "temperature", 39.8), (2, "ferritin", 4000), *CYTOPENIAS]),
@@ -36,7 +40,7 @@ MARKS = [written(row.included[0]) for row in TABLES.marks.values() if row.includ
 CODES = [written(code) for row in TABLES.findings.values() for code in row.included[:1]]
 NORMAL = {"lymphocytes": 5, "neutrophils": 3, "wbc": 9, "platelets": 300, "hemoglobin": 13}
 NORMAL |= {"ferritin": 50, "temperature": 37, "igg": 800, "trec": 200, "cd19": 1}
-NORMAL |= {"cd3": 3.5, "cd4": 2.5, "cd8": 1, "fibrinogen": 300, "naive_cd4": 80}
+NORMAL |= {"cd3": 3.5, "cd4": 2.5, "cd8": 1, "fibrinogen": 300, "naive_cd4": 80, "cd18": 99}
 
 
 def child(*rows, **typed):
@@ -56,6 +60,20 @@ def test_no_single_code_or_normal_result_ends_an_emergency(kind, settling, rows,
         assert kind in urgent(child(*rows, (day, code))), code
     for test in NORMAL.keys() - settling:
         assert kind in urgent(child(*rows, (day, test, NORMAL[test]))), test
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [INFANT, (120, "P38.9"), (99, "P96.82"), (9, "wbc", 14)],
+        [INFANT, (9, "wbc", 58)],
+        [INFANT, (9, "K61.0"), (9, "wbc", 27)],
+        [(0, "age", 0.02), (1, "P38.9"), (1, "wbc", 30)],  # usual in a newborn
+        [SCHOOL_AGE, (2800, "P96.82"), (9, "wbc", 27)],
+    ],
+)
+def test_an_adhesion_defect_is_urgent_only_with_the_whole_picture_in_an_infant(rows):
+    assert urgent(child(*rows)) == []
 
 
 @pytest.mark.parametrize(("kind", "settling", "rows"), URGENT)

@@ -11,6 +11,7 @@ import pytest
 import simple_icd_10_cm as icd10
 
 from febris import InputError, immune
+from febris.events.vocabulary.variables import variables
 from febris.immune import Network, assess
 from febris.immune.codes import hpo_terms, lineage, terms_by_snomed, typed_code
 from febris.site import SHIPPED
@@ -72,7 +73,35 @@ def test_a_rate_that_is_no_estimate_is_the_figure_in_its_source():
         assert rates <= stated, finding.name
 
 
-def test_the_shipped_codes_are_the_same_when_they_are_checked():
+def faulty_limits(tables):
+    """Those that no plausible value could pass, or whose graver bounds are on the wrong side."""
+    for limit in (limit for limit in tables.limits if limit.value is not None):
+        test, graver = variables()[limit.code], {limit.lone_until, limit.extreme} - {None}
+        is_ordered = all(limit.sign * (bound - limit.value) >= 0 for bound in graver)
+        if not (is_ordered and test.low < limit.value < test.high):
+            yield limit.finding
+
+
+def test_every_limit_lies_among_the_values_of_its_test():
+    assert list(faulty_limits(TABLES)) == []
+    for slip in ({"value": 50_000}, {"extreme": 5}, {"side": "below", "extreme": 60}):
+        row = {next(iter(SHIPPED.rows("immune_limits")[0])): "extreme_leukocytosis_0"} | slip
+        tables = Network.load(site=SHIPPED.changed({"immune_limits": [row]})).catalogue
+        assert list(faulty_limits(tables)) == ["extreme_leukocytosis"]
+
+
+@pytest.mark.parametrize("rule", TABLES.emergencies, ids=lambda rule: rule.rule)
+def test_each_emergency_can_be_raised_by_its_own_row(rule):
+    others = [{"rule": one.rule, "remove": True} for one in TABLES.emergencies if one != rule]
+    network = Network.load(site=SHIPPED.changed({"immune_emergencies": others}))
+    present = [min(sign) for sign in rule.signs]
+    present += [name for name, row in TABLES.findings.items() if getattr(row, rule.points or "", 0)]
+    raised = [alert.kind for alert in assess(present=present, age=0.5, network=network).alerts]
+    assert rule.alert in raised
+    assert not assess(age=0.5, network=network).alerts
+
+
+def test_the_shipped_codes_and_names_pass_the_checks_that_a_sites_get():
     site = SHIPPED.changed({"immune_findings": [{"finding": "eczema", "label": "Dermatitis"}]})
     checked = Network.load(site=site).catalogue
     rows = [*checked.findings.values(), *checked.marks.values()]

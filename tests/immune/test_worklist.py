@@ -10,8 +10,9 @@ import pytest
 from immune_records import read_screened, write_patients
 
 from febris import InputError
-from febris.immune import record_review, screen
+from febris.immune import Network, record_review, screen
 from febris.immune.population.reviews import undo_review
+from febris.site import SHIPPED
 
 STORED = Path(__file__).parents[1] / "stored"
 DECEMBER = date(2029, 12, 2)
@@ -185,6 +186,17 @@ def test_a_referral_with_no_outcome_comes_back(run, reviews, at, overdue):
     _, rows = run("list.csv", reviews=reviews, at=at)
     assert {s for s, row in rows.items() if row["standing"] == "overdue"} == overdue
     assert column(rows, "on_list").keys() == {"'=lungs", *overdue}
+
+
+def test_a_sites_own_urgent_alert_is_treated_like_the_shipped_ones(run, reviews):
+    alert = {"alert": "lung_damage", "urgent": True, "message": "Refer today: {reasons}."}
+    rule = {"rule": "lungs", "alert": "lung_damage", "signs": "bronchiectasis"}
+    site = SHIPPED.changed({"immune_alerts": [alert], "immune_emergencies": [rule]})
+    network = Network.load(site=site)
+    shown = run("list.csv", network=network)[1]["'=lungs"]["evidence"]
+    record_review(reviews, "=lungs", "referred", on=DECEMBER, shown=shown)
+    _, rows = run("list.csv", reviews=reviews, network=network, at="2030-01-01")
+    assert rows["'=lungs"]["standing"] == "overdue"
 
 
 def test_a_referral_made_today_is_not_overdue_in_records_that_lie_ahead(tmp_path, reviews):
