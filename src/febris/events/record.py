@@ -258,14 +258,16 @@ def record_shards(
 
 def _sorted_columns(cells: list[tuple[Any, ...]]) -> Columns:
     """In the database's order, with empty cells last. Arrow would import pandas for this."""
-    values, ranks = {}, {}
+    values, ranks, count = {}, {}, len(cells[0])
+    same = np.zeros(count, int)  # the ranks of a column whose cells are all alike, as most are
     for name, column in zip(Event._fields, cells, strict=True):
-        distinct = [*sorted(set(column) - {None}), None]
+        distinct = [*sorted((kinds := set(column)) - {None}), None]
         rank = {cell: place for place, cell in enumerate(distinct)}
-        ranks[name] = np.fromiter(map(rank.get, column), int, len(column))
         values[name] = np.array(distinct, _DTYPES.get(name, object))
-    order = np.lexsort([ranks[name] for name in reversed(_ORDER)])
-    return {name: values[name][ranks[name][order]] for name in values}
+        if len(kinds) > 1:
+            ranks[name] = np.fromiter(map(rank.get, column), int, count)
+    order = np.lexsort([same, *(ranks[name] for name in reversed(_ORDER) if name in ranks)])
+    return {name: values[name][ranks.get(name, same)[order]] for name in values}
 
 
 def _columns(table: pa.Table | pa.RecordBatch) -> Columns:

@@ -240,7 +240,8 @@ def _event(
         text = start.date().isoformat()
     comparator = None if value is None else how.comparator
     end = end or (start if how.frequency == ONCE else None)
-    what = (how.code, how.kind, value, comparator, text)
-    labels = (who[1] or how.named_specimen, *who[2:])
-    order = (how.route, how.frequency, how.indication)
-    return Event._make((who[0], start, *what, end, available, *labels, *order))
+    subject, specimen, organism, drug, stay_id, specimen_id, isolate_id = who
+    what = (subject, start, how.code, how.kind, value, comparator, text, end, available)
+    labels = (specimen or how.named_specimen, organism, drug, stay_id, specimen_id, isolate_id)
+    # A long stay has thousands of rows, and this is the quickest way to make each.
+    return tuple.__new__(Event, what + labels + (how.route, how.frequency, how.indication))

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time, timedelta, tzinfo
 from typing import Self
@@ -77,15 +76,18 @@ class Clock:
     def on_wall(self, written: datetime) -> datetime:
         if written.tzinfo and EARLIEST.year <= written.year < LATEST.year:
             written = written.astimezone(self.zone or written.tzinfo)
-        return written.replace(tzinfo=None) + (SECOND_PASS if written.fold else timedelta())
+        naive = datetime.combine(written.date(), written.time())  # quicker than `replace`
+        return naive + SECOND_PASS if written.fold else naive
 
     def as_written(self, text: str) -> datetime:
         if text[:12].isdigit():
             text = re.sub(r"^(\d{8})(\d{4}(?:\d\d)?)\b", r"\1T\2", text)  # as HL7 writes it
         # Python would also take `2031-03-16 06.30` for a fraction of a second past six.
         if text[13:14] not in (".", ","):
-            with suppress(ValueError):
+            try:  # `suppress` would take longer than the reading.
                 return datetime.fromisoformat(text)
+            except ValueError:
+                pass
         try:
             return self._spelt_out(re.sub(_WEEKDAY, "", " ".join(text.lower().split())))
         except Unreadable as error:
