@@ -1,8 +1,8 @@
 """Options and output that several commands share."""
 
 import argparse
+import codecs
 import json
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -11,7 +11,13 @@ if TYPE_CHECKING:
     from febris.site import Site
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
-_BEYOND_ASCII = re.compile(r"[^\x00-\x7e]+")
+
+
+def _json_escapes(error: Any) -> tuple[str, int]:
+    return json.dumps(error.object[error.start : error.end])[1:-1], error.end
+
+
+codecs.register_error("json_escapes", _json_escapes)
 
 
 def print_json(answer: dict[str, Any]) -> None:
@@ -23,9 +29,7 @@ def json_line(answer: dict[str, Any]) -> str:
     import msgspec
 
     text = msgspec.json.encode(answer, enc_hook=float).decode()
-    if not text.isascii():
-        text = _BEYOND_ASCII.sub(lambda found: json.dumps(found[0])[1:-1], text)
-    return text + "\n"
+    return text.encode("ascii", "json_escapes").decode() + "\n"
 
 
 def add_site(parser: argparse.ArgumentParser) -> None:

@@ -40,7 +40,9 @@ def in_sentence(label: str) -> str:
 
 def excerpt(text: str) -> str:
     """A user's text, on one line, with nothing in it that a terminal would obey."""
-    line = " ".join("".join(c if c.isprintable() else " " for c in text).split())
+    if not text.isprintable():
+        text = "".join(c if c.isprintable() else " " for c in text)
+    line = " ".join(text.split())
     return line if len(line) <= _LONGEST_QUOTE else line[: _LONGEST_QUOTE - 1] + "…"
 
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime, tzinfo
 from functools import cached_property
 from itertools import chain, pairwise
@@ -29,6 +29,7 @@ _ORDER += [name for name in Event._fields if name not in _ORDER]
 _DTYPES = dict.fromkeys(TIME_COLUMNS, "datetime64[us]") | {"numeric_value": "float64"}
 _ROWS_PER_BATCH = 100_000
 _MANY_TEXTS = 5000
+_NO_ROWS, _NO_TIME = slice(0, 0), np.datetime64("NaT", "us")
 SHARD_PATIENTS = 32
 # What is known of a culture between its sampling and its report.
 _PENDING = {"text_value": "pending", "numeric_value": np.nan} | dict.fromkeys(
@@ -113,12 +114,18 @@ class Record:
         return last
 
     def codes_of(self, kind: Kind) -> list[str]:
-        kinds = self.columns["kind"]
-        return [code for code, span in self._spans.items() if kinds[span.start] == kind]
+        return self._codes_by_kind.get(kind, [])
+
+    @cached_property
+    def _codes_by_kind(self) -> dict[str, list[str]]:
+        codes: dict[str, list[str]] = {}
+        for code, span in self._spans.items():
+            codes.setdefault(self.columns["kind"][span.start], []).append(code)
+        return codes
 
     def span(self, code: str) -> slice:
         """Where a code's rows lie in `columns`."""
-        return self._spans.get(code, slice(0, 0))
+        return self._spans.get(code, _NO_ROWS)
 
     def series(self, code: str) -> Series:
         span = self.span(code)
@@ -128,6 +135,8 @@ class Record:
 
     def rows(self, *codes: str) -> list[Event]:
         """The rows of these codes, by time, untimed ones first."""
+        if self._spans.keys().isdisjoint(codes):
+            return []
         events = (event for code in codes if code in self._spans for event in self._events(code))
         return sorted(events, key=lambda event: event.time or datetime.min)
 
@@ -143,7 +152,7 @@ class Record:
             self._made_events[code] = list(map(Event._make, zip(*cells.values(), strict=True)))
         return self._made_events[code]
 
-    def known_at(self, at: datetime | None) -> Self:
+    def known_at(self, at: datetime | None) -> "Record":
         """What staff could see at `at`, less any treatment that starts or stops then or later.
 
         A culture that has been drawn and not yet reported is pending.
@@ -172,10 +181,16 @@ class Record:
             for name, value in _PENDING.items():
                 columns[name] = columns[name].copy()
                 columns[name][awaited] = value
-        is_seen = ~((available > now) | (is_course & (columns["time"] >= now)))
-        columns = {name: column[is_seen] for name, column in columns.items()}
-        columns["end_time"][columns["end_time"] >= now] = np.datetime64("NaT", "us")
-        return replace(self, columns=columns, timezone=None)
+        [seen] = (~((available > now) | (is_course & (columns["time"] >= now)))).nonzero()
+        if len(seen) < len(self):
+            columns = {name: column[seen] for name, column in columns.items()}
+        columns["end_time"] = np.where(columns["end_time"] >= now, _NO_TIME, columns["end_time"])
+        known = Record(self.subject_id, columns, self.site)
+        # The rows are still in order of code, so their spans need not be looked for again.
+        stops = seen.searchsorted([span.stop for span in self._spans.values()]).tolist()
+        spans = zip(self._spans, map(slice, [0, *stops], stops), strict=True)
+        vars(known)["_spans"] = {code: span for code, span in spans if span.start < span.stop}
+        return known
 
     def _changing_zone(self, at: datetime) -> tzinfo | None:
         zone = zone_named(self.timezone)
