@@ -14,7 +14,7 @@ from febris.sepsis.advice.needs import Indication, Strength
 from febris.sepsis.advice.outcome import Action, Outcome
 from febris.sepsis.advice.stages import Stages
 from febris.sepsis.formulary.thresholds import thresholds
-from febris.sepsis.microbiology.cultures import grown
+from febris.sepsis.microbiology.isolates import grown
 from febris.sepsis.patient.fact_names import Conditional, filled
 from febris.sepsis.situation.allergies import allergies, unread_allergies
 from febris.sepsis.situation.conditions import Sign, conditions, shock_began

@@ -59,23 +59,26 @@ def _extended(
     if unmet is None:
         yield drugs
     for option in unmet or ():
-        new, others = option.drugs - drugs, drugs - option.drugs
+        new = added | (option.drugs - drugs)
+        if new in seen or len(new) > most:
+            continue
+        others, started = drugs - option.drugs, option.drugs - drugs
         replaced = {
-            old for old in others for drug in new if formulary.clashes(frozenset((old, drug)))
+            old for old in others for d in started if formulary.clashes(frozenset((old, d)))
         }
-        if added | new not in seen and len(added | new) <= most and replaced.isdisjoint(added):
-            seen.add(added | new)
-            yield from _extended(kept - replaced, added | new, needs, most, formulary, seen)
+        if replaced.isdisjoint(added):
+            seen.add(new)
+            yield from _extended(kept - replaced, new, needs, most, formulary, seen)
 
 
 def _has_spare(new: DrugSet, drugs: DrugSet, needs: Options) -> bool:
     """Whether a new drug could be left out, with no need met by a lower choice."""
-    chosen = [option_in(options, drugs) for options in needs]
-    in_combination = {drug for one in chosen if one and len(one.drugs) > 1 for drug in one.drugs}
-    return any(
-        all(option_in(options, drugs - {drug}) for options in needs)
-        for drug in new - in_combination
-    )
+    needed: set[str] = set()
+    for options in needs:
+        met = [option.drugs for option in options if option.drugs <= drugs]
+        # A combination that is the best option stays whole.
+        needed |= met[0] if len(met[0]) > 1 else met[0].intersection(*met)
+    return not new <= needed
 
 
 def _is_narrower(

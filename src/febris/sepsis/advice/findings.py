@@ -13,7 +13,7 @@ from febris.sepsis.advice.outcome import Action, Outcome
 from febris.sepsis.advice.stages import Stages
 from febris.sepsis.advice.wording import labelled
 from febris.sepsis.formulary.spectrum import verdict
-from febris.sepsis.microbiology.cultures import Isolate, grown
+from febris.sepsis.microbiology.isolates import Isolate, grown
 from febris.sepsis.microbiology.organisms import Role
 from febris.sepsis.patient.infection import is_colonisation
 from febris.sepsis.situation import Situation
@@ -131,7 +131,7 @@ def _is_new_harm(facts: Facts, drug: str, limits: list[Reason]) -> bool:
     if not any(map(is_harm, limits)):
         return False
     yesterday = facts.snapshot.at(facts.at - facts.policy.later_review)
-    yesterday.stay_start = facts.snapshot.stay_start
+    yesterday.keep_stay_of(facts.snapshot)
     before = (one for one in hazards(Situation(yesterday, facts.formulary)) if drug in one.drugs)
     return not any(one.effect == "limit" and is_harm(one.why) for one in before)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Annotated, Literal
 
 from febris.io.typed import Amount, Unwanted, listed
@@ -16,7 +16,7 @@ from febris.sepsis.advice.options import (
     why_uncovered,
 )
 from febris.sepsis.formulary.treatments import facts_that_matter
-from febris.sepsis.microbiology.cultures import grown
+from febris.sepsis.microbiology.isolates import grown
 from febris.sepsis.patient.fact_names import SOURCES, Conditional, holding
 from febris.sepsis.situation.facts import UNNAMED, Facts
 from febris.sepsis.situation.pathogens import Pathogen
@@ -129,7 +129,7 @@ def needs_of(facts: Facts, asked: Iterable[str] = ()) -> list[Need]:
 
 def other_treatments(facts: Facts, unmet: Iterable[Need]) -> tuple[str, ...]:
     """What must be given from outside the formulary, such as an antiviral."""
-    rows = _indications(facts)
+    rows = _indications(facts.names, facts.site)
     fallbacks = (need.target.kind.otherwise for need in unmet if need.target.kind)
     return tuple(dict.fromkeys(filter(None, (*(row.give for row in rows), *fallbacks))))
 
@@ -155,13 +155,14 @@ def _of_pathogens(facts: Facts, drugs: frozenset[str]) -> Iterator[Need]:
         yield Need("pathogen", label, "", source, Strength.REQUIRED, target, options, pathogen)
 
 
-def _indications(facts: Facts) -> list[Indication]:
-    return holding(facts.site.table("indications", Indication), facts.names)
+@lru_cache(maxsize=1024)
+def _indications(facts: frozenset[str], site: Site) -> list[Indication]:
+    return holding(site.table("indications", Indication), facts)
 
 
 def _indicated(facts: Facts, drugs: frozenset[str]) -> Iterator[Need]:
     running = frozenset(facts.treating)
-    for row in _indications(facts):
+    for row in _indications(facts.names, facts.site):
         source = min(row.when & SOURCES, default=facts.infection.source)
         earlier = next((facts.evidence[n] for n in sorted(row.when) if n.startswith("had:")), None)
         traits = earlier.isolate.traits if earlier and earlier.isolate else None

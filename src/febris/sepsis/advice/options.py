@@ -9,8 +9,6 @@ from febris.errors import InputError
 from febris.io.typed import Unwanted, listed
 from febris.sepsis.formulary.drugs import Formulary
 from febris.sepsis.formulary.spectrum import (
-    Cover,
-    Traits,
     covering_sets,
     traits_of,
     verdict,
@@ -18,6 +16,7 @@ from febris.sepsis.formulary.spectrum import (
 )
 from febris.sepsis.formulary.treatments import drugs_of_choice, treatment_row
 from febris.sepsis.microbiology.drug_cells import DrugsOrClasses
+from febris.sepsis.microbiology.resistance import Cover, Traits
 from febris.sepsis.situation.warnings import Reason
 from febris.site import Site
 

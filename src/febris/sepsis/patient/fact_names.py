@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Annotated, NamedTuple, TypeVar, get_args
 
 from febris.io.typed import Unwanted, listed
-from febris.sepsis.microbiology.cultures import Isolate
+from febris.sepsis.microbiology.isolates import Isolate
 from febris.sepsis.microbiology.organisms import Focus
 from febris.site import Site
 

@@ -1,6 +1,7 @@
 """One patient's record, whole or as it stood at a moment, with each concept worked out once."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 
@@ -10,7 +11,8 @@ from numpy.typing import NDArray
 from febris.events.record import Record
 from febris.events.schema import Kind
 from febris.events.vocabulary.drugs import is_antibacterial
-from febris.sepsis.microbiology.cultures import Sample, microbiology_rows, samples_of
+from febris.sepsis.microbiology.cultures import microbiology_rows, samples_of
+from febris.sepsis.microbiology.isolates import Sample
 from febris.sepsis.microbiology.policy import Policy
 from febris.sepsis.patient import code_lists, kidney
 from febris.sepsis.patient.chart import (
@@ -31,12 +33,13 @@ from febris.sepsis.patient.onset import Diagnosis, diagnose, provisional_onset
 from febris.sepsis.patient.sofa import Clock, Sofa, SofaHours
 from febris.sepsis.patient.statics import Statics, statics
 from febris.sepsis.patient.stays import Period, periods
-from febris.sepsis.patient.thinning import RECENT, ThinnedRecord
 from febris.sepsis.patient.values import Value, newest_result, running_supports
 from febris.sepsis.timeline import Ending
 from febris.site import SHIPPED, Site
 
 _HOUR = timedelta(hours=1)
+_RECENT = 9 * DAY  # The furthest that SOFA, urine output or a timeline looks back, and a day more.
+_READ_FURTHER_BACK = ("creatinine", "weight")
 
 
 @dataclass(frozen=True)
@@ -60,23 +63,51 @@ class History:
         self.chart = Chart(record, self.rules, now)
 
     def at(self, moment: datetime) -> "Snapshot":
-        """As `Snapshot.of`, but late in a long stay no slower than early in it."""
-        now = ticks(moment)
-        is_early = not self.periods or now - self.periods[0].admission < 2 * RECENT
-        record = self.record if is_early else self._thinned.for_moment(now)
+        """As `Snapshot.of`. Late in a long stay, it leaves out old results that no rule reads."""
+        now, record = ticks(moment), self.record
+        if self.periods and now - self.periods[0].admission >= 2 * _RECENT:
+            is_recent = (self.chart.time <= now) & (self._next_result >= now - _RECENT)
+            record = self._rows_where(self._is_always_read | is_recent)
         return Snapshot.of(record, moment, self.site)
 
+    def without_results(self, but: Collection[str]) -> Record:
+        """A much shorter record, for questions that need no other measurements than these."""
+        return self._rows_where(self._other_than_results(but))
+
+    def _rows_where(self, is_kept: NDArray[np.bool_]) -> Record:
+        [rows], columns = is_kept.nonzero(), self.record.columns
+        return replace(self.record, columns={name: cells[rows] for name, cells in columns.items()})
+
+    def _other_than_results(self, but: Collection[str]) -> NDArray[np.bool_]:
+        chart, is_kept = self.chart, np.ones(len(self.record), bool)
+        for code in set(self.record.codes_of(Kind.MEASUREMENT)).difference(but, _READ_FURTHER_BACK):
+            is_kept[chart.rows(code).place] = False
+        # The first and last row of each day show that care went on, and when it stopped.
+        [care] = chart.is_care.nonzero()
+        care = care[chart.time[care].argsort(kind="stable")]
+        [ends] = np.diff(chart.time[care] // DAY).nonzero()
+        is_kept[np.concatenate([care[:1], care[ends], care[ends + 1], care[-1:]])] = True
+        return is_kept
+
     @cached_property
-    def _thinned(self) -> ThinnedRecord:
+    def _is_always_read(self) -> NDArray[np.bool_]:
         """Each stay keeps the days that settle its onset, which without one is all of them."""
         before = span_of(self.rules.sofa_before_suspicion_hours) + 2 * DAY
         after = span_of(self.rules.sofa_after_suspicion_hours) + DAY
-        kept = []
+        is_kept, time = self._other_than_results(()), self.chart.time
         for place, stay in enumerate(self.periods):
-            onset = self.diagnosis(place).onset
-            scored = max(onset or stay.end, min(self.sofa.first_seen(stay.admission), stay.end))
-            kept.append((stay.admission - before, scored + after))
-        return ThinnedRecord(self.chart, kept)
+            first_score = min(self.sofa.first_seen(stay.admission), stay.end)
+            settled = max(self.diagnosis(place).onset or stay.end, first_score)
+            is_kept |= (stay.admission - before <= time) & (time <= settled + after)
+        return is_kept
+
+    @cached_property
+    def _next_result(self) -> Ticks:
+        """For each measurement, when the next of its code was taken."""
+        times = np.full(len(self.record), NEVER)
+        for rows in map(self.chart.rows, self.record.codes_of(Kind.MEASUREMENT)):
+            times[rows.place[:-1]] = rows.time[1:]
+        return times
 
     @property
     def sofa(self) -> Sofa:
@@ -133,6 +164,10 @@ class Snapshot(History):
     @staticmethod
     def of(record: Record, moment: datetime, site: Site = SHIPPED) -> "Snapshot":
         return Snapshot(record.known_at(moment), moment, site)
+
+    def keep_stay_of(self, earlier: "Snapshot") -> None:
+        """Take over the stay and onset that an earlier moment found, to spare deriving SOFA."""
+        self.periods, self._latest_stay = earlier.periods, earlier._latest_stay
 
     def hours_since(self, time: datetime) -> float:
         return (self.moment - time) / _HOUR

@@ -11,7 +11,7 @@ import numpy as np
 from febris.display.prose import excerpt
 from febris.events.record import Record
 from febris.io.typed import Amount
-from febris.sepsis.microbiology.cultures import Isolate, grown
+from febris.sepsis.microbiology.isolates import Isolate, grown
 from febris.sepsis.microbiology.reports import read_report
 from febris.sepsis.patient.chart import DAY, moment_of, span_of, ticks
 from febris.sepsis.patient.code_lists import CodeList, is_under

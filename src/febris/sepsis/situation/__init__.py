@@ -10,8 +10,9 @@ from functools import cached_property
 from febris.display.prose import listing
 from febris.sepsis.antibiogram import Antibiogram, PatientCover
 from febris.sepsis.dosing import Dosing
+from febris.sepsis.forecaster import Regimen
 from febris.sepsis.formulary.drugs import Formulary
-from febris.sepsis.microbiology.cultures import Isolate
+from febris.sepsis.microbiology.isolates import Isolate
 from febris.sepsis.patient.history import Snapshot, Stay
 from febris.sepsis.patient.infection import Infection, infection_of
 from febris.sepsis.situation.therapy import Therapy
@@ -34,10 +35,22 @@ class Situation:
         self.stocked = Formulary.of(self.site)
         self.formulary = formulary or self.stocked
         self.is_held = self.formulary is not self.stocked  # to a list of drugs, as by `--drugs`
-        self.therapy = self.treatment = Therapy(snapshot, self.formulary)
-        self.running = self.treating = self.therapy.drugs
-        colitis_drugs = self.policy.colitis_drugs  # They treat C. difficile when given orally.
-        self.for_colitis = [one for one in self.therapy.gut_only if one.drug in colitis_drugs]
+
+    @cached_property
+    def therapy(self) -> Therapy:
+        return Therapy(self.snapshot, self.formulary)
+
+    @cached_property
+    def treatment(self) -> Therapy:
+        return self.therapy
+
+    @cached_property
+    def treating(self) -> Regimen:
+        return self.treatment.drugs
+
+    @property
+    def running(self) -> Regimen:
+        return self.therapy.drugs
 
     @property
     def stay(self) -> Stay:

@@ -5,16 +5,15 @@ from datetime import datetime
 
 from febris.display.prose import duration, listing
 from febris.events.vocabulary.drugs import is_antibacterial
-from febris.sepsis.formulary.spectrum import covering_sets, resistance_markers
+from febris.sepsis.formulary.spectrum import covering_sets
 from febris.sepsis.microbiology.cultures import (
-    Isolate,
-    Sample,
-    grown,
     microbiology_rows,
     samples_of,
     says_something,
 )
+from febris.sepsis.microbiology.isolates import Isolate, Sample, grown
 from febris.sepsis.microbiology.organisms import Role, SpecimenRole
+from febris.sepsis.microbiology.resistance import resistance_markers
 from febris.sepsis.patient.fact_names import Evidence, NamedFacts
 from febris.sepsis.patient.infection import is_colonisation
 from febris.sepsis.situation import Situation
@@ -103,7 +102,7 @@ def _groups_and_markers(isolate: Isolate, situation: Situation) -> tuple[str, ..
         return ()
     if organism.is_a("non_fermenter"):
         return organism.lineage  # Its own results say what it needs, and no marker does.
-    return (*organism.lineage, *resistance_markers(isolate.traits, situation.site))
+    return (*organism.lineage, *sorted(resistance_markers(isolate.traits, situation.site)))
 
 
 def _is_awaited(situation: Situation, sample: Sample) -> bool:

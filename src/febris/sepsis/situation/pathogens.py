@@ -6,15 +6,16 @@ from datetime import datetime, timedelta
 from functools import cached_property
 
 from febris.io.typed import Amount
-from febris.sepsis.formulary.spectrum import covering_sets, resistance_markers
+from febris.sepsis.formulary.spectrum import covering_sets
 from febris.sepsis.formulary.treatments import (
     TreatmentRow,
     drugs_of_choice,
     facts_that_matter,
     treatment_row,
 )
-from febris.sepsis.microbiology.cultures import Isolate, Sample
-from febris.sepsis.microbiology.organisms import Role, SpecimenRole
+from febris.sepsis.microbiology.isolates import Isolate, Sample
+from febris.sepsis.microbiology.organisms import Role, Specimen, SpecimenRole
+from febris.sepsis.microbiology.resistance import resistance_markers
 from febris.sepsis.patient.fact_names import SOURCES, Conditional, holding
 from febris.sepsis.patient.infection import is_colonisation
 from febris.sepsis.situation import Situation
@@ -181,7 +182,7 @@ class Pathogen:
     def is_past(self) -> bool:
         """Whether it had its course, or grew so long ago that the course would be over."""
         age = (self.situation.at - self.sampled[-1]) / DAY
-        return self.is_treated or age > self.usual.days + _WEEK / DAY
+        return age > self.usual.days + _WEEK / DAY or self.is_treated
 
     @cached_property
     def _days_despite_cover(self) -> float | None:
@@ -208,7 +209,7 @@ def growth_facts(isolate: Isolate, site: Site, *prefixes: str) -> list[str]:
     sample, names = isolate.sample, []
     prefixes += ("grew", "blood") if is_blood(sample) else ("grew",)
     if isolate.organism:
-        groups = (*isolate.organism.lineage, *resistance_markers(isolate.traits, site))
+        groups = (*isolate.organism.lineage, *sorted(resistance_markers(isolate.traits, site)))
         names += [f"{prefix}:{group}" for group in groups for prefix in prefixes]
     if is_blood(sample):
         names.append("blood")
@@ -219,6 +220,7 @@ def growth_facts(isolate: Isolate, site: Site, *prefixes: str) -> list[str]:
 
 def pathogens_of(situation: Situation, setting: frozenset[str]) -> list[Pathogen]:
     """The newest first. Growing again, as a stain or with no results, makes no new one."""
+    by_specimen: dict[Specimen, list[Pathogen]] = {}
     isolates = [
         one
         for sample in situation.snapshot.samples
@@ -226,33 +228,35 @@ def pathogens_of(situation: Situation, setting: frozenset[str]) -> list[Pathogen
         for one in sample.isolates
         if one.needs_cover and not is_colonisation(one, situation.record)
     ]
-    found: list[Pathogen] = []
+    found = []
     for isolate in sorted(isolates, key=lambda one: (one.role is Role.STAIN, not one.results)):
-        same = next((one for one in found if _is_repeat(isolate, one)), None)
-        if same is None:
-            found.append(Pathogen(situation, setting, isolate, [isolate.sample.time]))
-        else:
+        others = by_specimen.setdefault(isolate.sample.specimen, [])
+        if same := next((one for one in others if _is_repeat(isolate, one)), None):
             same.sampled = sorted([*same.sampled, isolate.sample.time])
+        else:
+            others.append(Pathogen(situation, setting, isolate, [isolate.sample.time]))
+            found.append(others[-1])
     for pathogen in found:
         # Panels differ from day to day, and strains of one species share their clock.
-        strains = (one.sampled for one in found if _is_alike(pathogen.isolate, one))
+        others = by_specimen[pathogen.isolate.sample.specimen]
+        strains = (one.sampled for one in others if _is_alike(pathogen.isolate, one))
         pathogen.sampled = sorted({time for times in strains for time in times})
     return sorted(found, key=lambda one: one.sampled[-1], reverse=True)
 
 
 def _is_alike(isolate: Isolate, pathogen: Pathogen) -> bool:
+    """Of two from one kind of specimen."""
     known, time = pathogen.isolate, isolate.sample.time
     if isolate.organism is None or known.organism is None:
         return isolate is known
+    if not pathogen.sampled[0] - _WEEK <= time <= pathogen.sampled[-1] + _WEEK:
+        return False
     is_stain_of = isolate.role is Role.STAIN and known.organism.explains(isolate.organism)
-    return (
-        (isolate.organism == known.organism or is_stain_of)
-        and isolate.sample.specimen == known.sample.specimen
-        and pathogen.sampled[0] - _WEEK <= time <= pathogen.sampled[-1] + _WEEK
-    )
+    return is_stain_of or isolate.organism == known.organism
 
 
 def _is_repeat(isolate: Isolate, pathogen: Pathogen) -> bool:
+    if isolate.leftover or not _is_alike(isolate, pathogen):
+        return False
     traits, known = isolate.traits, pathogen.isolate.traits
-    says_no_more = traits.named <= known.named and traits.results <= known.results
-    return says_no_more and not isolate.leftover and _is_alike(isolate, pathogen)
+    return traits.named <= known.named and traits.results <= known.results

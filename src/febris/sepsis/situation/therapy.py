@@ -2,13 +2,14 @@
 
 from collections.abc import Collection
 from datetime import datetime, timedelta
+from math import inf, isnan
 from typing import NamedTuple
 
 import numpy as np
 
 from febris.sepsis.forecaster import Regimen
 from febris.sepsis.formulary.drugs import Formulary
-from febris.sepsis.patient.chart import HOUR, Numbers, moment_of
+from febris.sepsis.patient.chart import HOUR, moment_of
 from febris.sepsis.patient.courses import Course, unbroken_run
 from febris.sepsis.patient.history import Snapshot
 
@@ -81,31 +82,32 @@ def trend_of(patient: Snapshot, began: datetime) -> Trend:
     treated = min(int(patient.hours_since(began)) + 1, _WEEK_HOURS)
     ago = np.arange(max(treated, window), -1, -1)
     scores = patient.sofa.at(patient.now - ago * HOUR, "observed")
-    before, now = scores.total, np.full(len(ago), scores.total[-1])
-    is_filled = np.ones(len(ago), bool)
+    total = scores.total.tolist()
+    before, now, filled_for = total, [total[-1]] * len(total), inf
     if patient.sofa.is_derived:
         # Organs that were not measured both times would fake a change.
         both = ~np.isnan(scores.organs + scores.organs[-1])
-        before = np.where(both.any(axis=1), scores.organs.sum(axis=1, where=both), np.nan)
-        now = (np.nan_to_num(scores.organs[-1]) * both).sum(axis=1)
-        is_filled = ago <= patient.hours_since(patient.admission) - _FILLING_HOURS
-    changes: Numbers = now - before
-    is_known = ~np.isnan(changes)
-
-    def change_at(index: int) -> SofaChange:
-        return SofaChange(float(before[index]), float(now[index]), int(ago[index]))
-
-    recent = np.flatnonzero(is_known & (ago <= window))
-    if not len(recent):
+        before = np.where(both.any(axis=1), scores.organs.sum(axis=1, where=both), np.nan).tolist()
+        now = np.where(both, scores.organs[-1], 0).sum(axis=1).tolist()
+        filled_for = patient.hours_since(patient.admission) - _FILLING_HOURS
+    # By hours ago, the oldest first.
+    changes = {
+        h: b - a for h, a, b in zip(ago.tolist(), before, now, strict=True) if not isnan(b - a)
+    }
+    if not (recent := {hours: change for hours, change in changes.items() if hours <= window}):
         return Trend()
+
+    def since(hours: int) -> SofaChange:
+        return SofaChange(before[-1 - hours], now[-1 - hours], hours)
+
     rising, falling = max(policy.failure_points, 1), max(policy.de_escalation_points, 1)
     # A rise counts from two days ago or from yesterday, unless the score has turned down since.
-    on_treatment = recent[is_filled[recent] & (ago[recent] <= treated)]
-    starts = [*on_treatment[:1], *on_treatment[ago[on_treatment] == window // 2]]
-    rises = [change_at(index) for index in starts if changes[index] >= rising]
-    if rises and changes[recent].min() > -falling:
-        return Trend(rise=rises[0], is_known=True)
-    has_fallen = changes[recent[0]] <= -falling and changes[recent].max() < falling
-    is_better = changes[is_known & (ago <= treated)].min() <= -falling or scores.total[-1] < 2
-    fall = change_at(recent[0]) if has_fallen else None
-    return Trend(None, fall, bool(is_better), is_known=bool(ago[recent[0]] >= _FILLING_HOURS))
+    on_treatment = [hours for hours in recent if hours <= min(treated, filled_for)]
+    for hours in on_treatment[:1] + [window // 2] * (window // 2 in on_treatment):
+        if recent[hours] >= rising and min(recent.values()) > -falling:
+            return Trend(rise=since(hours), is_known=True)
+    oldest = max(recent)
+    has_fallen = recent[oldest] <= -falling and max(recent.values()) < falling
+    best = min((change for hours, change in changes.items() if hours <= treated), default=0)
+    is_better = best <= -falling or total[-1] < 2
+    return Trend(None, since(oldest) if has_fallen else None, is_better, oldest >= _FILLING_HOURS)

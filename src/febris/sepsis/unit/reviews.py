@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
-from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,6 @@ from febris.sepsis.forecaster import Forecaster, Regimen
 from febris.sepsis.formulary.drugs import Formulary
 from febris.sepsis.formulary.thresholds import Threshold, thresholds
 from febris.sepsis.microbiology.cultures import microbiology_rows, reported, says_something
-from febris.sepsis.microbiology.policy import Policy
 from febris.sepsis.patient.chart import moment_of
 from febris.sepsis.patient.history import History, Snapshot
 from febris.sepsis.situation import Situation
@@ -34,7 +32,8 @@ GAIN_CAVEAT = "A gain is the model's own estimate, in SOFA points. It is not an 
 _HOUR = timedelta(hours=1)
 _WEEK = np.timedelta64(7, "D")
 _MINUTE = timedelta(minutes=1)
-_Probe = Callable[[Situation], object]  # A result is news if it changes what one of these gives.
+# A result is news if it changes what one of these gives.
+_Probe = Callable[[Snapshot, Formulary], object]
 
 
 class Trigger(StrEnum):
@@ -116,27 +115,30 @@ def _stays(history: History, stay_id: str | None) -> Iterator[tuple[datetime, da
     for period in history.periods:
         last = moment_of(period.end if period.ending is Ending.CENSORED else period.end - 1)
         if stay_id in (None, period.stay_id) and period.end > period.admission:
-            stay = history.at(last).stay
-            if stay_id or stay.onset:
-                yield stay.time_zero, last
+            patient = history.at(last)
+            if stay_id or patient.onset:
+                yield patient.stay.time_zero, last
 
 
 def _schedule(
     history: History, formulary: Formulary, start: datetime, last: datetime
 ) -> Iterator[tuple[Snapshot, Trigger]]:
-    policy = Policy.of(history.site)
-    results = _result_times(history, is_held=formulary is not Formulary.of(history.site))
+    policy, is_held = history.policy, formulary is not Formulary.of(history.site)
+    # Only the paper's method bars a drug for a low urine output.
+    codes = [row.variable for row in thresholds(history.site)] + ["urine_output"] * is_held
+    results, short_record = _result_times(history, is_held), history.without_results(but=codes)
     times = sorted(time for time in results if time <= last)
     at, trigger, first_due = start, Trigger.START, start + policy.first_review
     while at <= last:
         yield (snapshot := history.at(at)), trigger
         due = first_due if at < first_due else at + policy.later_review
-        before = cache(partial(_probed, snapshot, formulary))
+        before: dict[_Probe, object] = {}
         at, trigger = due, Trigger.SCHEDULED
         for time in times[bisect_right(times, snapshot.moment) : bisect_left(times, due)]:
-            then = history.at(time)
-            then.stay_start = snapshot.stay_start  # Working it out anew costs more than the rest.
-            if any(_probed(then, formulary, probe) != before(probe) for probe in results[time]):
+            then = Snapshot.of(short_record, time, history.site)
+            then.keep_stay_of(snapshot)
+            before |= {probe: probe(snapshot, formulary) for probe in results[time] - before.keys()}
+            if any(probe(then, formulary) != before[probe] for probe in results[time]):
                 at, trigger = time, Trigger.NEW_RESULT
                 break
 
@@ -151,7 +153,7 @@ def _result_times(history: History, is_held: bool) -> dict[datetime, set[_Probe]
 
     limits = (row for row in thresholds(history.site) if row.effect == "limit")
     tests = [time for row in limits for time in _times_near_a_limit(record, row)]
-    # Urine is charted hourly, and is read six-hourly. Only the paper's method bars a drug for it.
+    # Urine is charted hourly, and is read six-hourly.
     urine = {(time.date(), time.hour // 6): time for time in available("urine_output") if is_held}
     dialysis = [time + _MINUTE for time in available("dialysis")]  # seen only once it has begun
     probes: dict[datetime, set[_Probe]] = defaultdict(set)
@@ -177,19 +179,16 @@ def _times_near_a_limit(record: Record, row: Threshold) -> list[datetime]:
     return list(available[recent > 0].tolist())
 
 
-def _probed(snapshot: Snapshot, formulary: Formulary, probe: _Probe) -> object:
-    return probe(Situation(snapshot, formulary))
+def _grown(patient: Snapshot, _: Formulary) -> object:
+    return {one.traits for sample in patient.samples for one in sample.isolates if one.needs_cover}
 
 
-def _grown(situation: Situation) -> object:
-    return {one.traits for one in situation.isolates if one.needs_cover}
-
-
-def _barred(situation: Situation) -> object:
+def _barred(patient: Snapshot, formulary: Formulary) -> object:
     """Of the drugs that are running, and the paper's."""
+    situation = Situation(patient, formulary)
     limited = {drug for one in hazards(situation) if one.effect == "limit" for drug in one.drugs}
     barred = limited.union(allergy_reasons(situation, excluding=True))
-    return barred.intersection((*situation.running, *situation.formulary.paper))
+    return barred and barred.intersection((*situation.running, *formulary.paper))
 
 
 def _running(history: History, formulary: Formulary, at: datetime) -> Regimen:
