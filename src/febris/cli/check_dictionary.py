@@ -11,7 +11,7 @@ from febris.events.checking.cells import cleaned
 from febris.events.checking.content import Content
 from febris.events.checking.meaning import HOLDS_A_CODE, named
 from febris.events.options import ReadOptions
-from febris.events.schema import Kind
+from febris.events.schema import COURSES, Kind
 from febris.events.unread import LEFT_OUT, UNREAD
 from febris.events.vocabulary.diagnoses import CodeHabits, diagnoses_in
 from febris.events.vocabulary.dictionary import CELL_KINDS, DIAGNOSIS, DRUG, KINDS, TEST
@@ -32,7 +32,6 @@ from febris.sources.translation import translated
 
 _HEADERS = ("kind", "name", "rows", "reading", "suggested", "note")
 _UNKNOWN, _NOT_USED = "unknown", "not used"
-_DRUGS = (Kind.ANTIBIOTIC, Kind.MEDICATION, Kind.SUPPORT)
 _EMPTY = Content._make([None] * len(Content._fields))
 
 
@@ -145,7 +144,7 @@ def _name(
             return Entry(own, name, _NOT_USED)
         hint = {DRUG: "It may be an antimicrobial.", DIAGNOSIS: "It is no code."}.get(own, "")
         return Entry(own, name, _UNKNOWN, f"Is it {suspected.code}?" if suspected.code else hint)
-    code, is_drug = found.variable.code, route or found.variable.kind in _DRUGS
+    code, is_drug = found.variable.code, route or found.variable.kind in COURSES
     kind = kind or (DRUG if is_drug and not found.variable.fluid else TEST)
     if (name == code and not found.variable.unit and kind == TEST) or code == UNREAD:
         return None
@@ -171,7 +170,7 @@ def _unit(unit: str, found: Found | None, site: Site) -> Entry:
 def _route(route: str, found: Found | None, site: Site) -> Entry:
     if reading := route_of(route, site):
         return Entry("route", route, reading)
-    if found and found.variable.kind in _DRUGS:
+    if found and found.variable.kind in COURSES:
         return Entry("route", route, _UNKNOWN, "Taken as systemic. Is it enteral or local?")
     return Entry("route", route, _NOT_USED)
 

@@ -1,13 +1,12 @@
 """What `febris check` shows."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from febris.cli.check_words import unknown_words
 from febris.display.console import plain_table
 from febris.display.prose import counted, excerpt, quoted, some_of
 from febris.events.checking.tally import Tally, commonest
@@ -24,6 +23,8 @@ from febris.sources.outcome import Reading
 
 _MOST_LISTED = 40
 _MOST_COMPARED = 2000
+_MOST_READ = 20_000
+Rows = Iterator[Sequence[str]]
 
 
 def report(connection: Connection, reading: Reading, site: Site) -> RenderableType:
@@ -39,20 +40,26 @@ def report(connection: Connection, reading: Reading, site: Site) -> RenderableTy
         notes.append(f"Left out as exact repeats: {counted(repeats, 'row')}.")
     if reading.absent:
         notes.append(f"This source cannot supply {', '.join(sorted(reading.absent))}.")
-    sections = (
-        _table(
-            "Recognised",
-            ("code", "rows", "median", "range", "written as"),
-            _recognised(connection, tally, site),
-        ),
-        _table("Converted", ("code", "rows", "from", "to"), _converted(tally, site)),
-        _table("Do not count", ("what", "rows"), _left_out(tally)),
+    marked = {"denied diagnosis or pregnancy": ABSENT, "a relative's diagnosis": FAMILY_HISTORY}
+    left_out = tally.left_out + Counter({what: tally.codes[code] for what, code in marked.items()})
+    uncounted = ((excerpt(what), f"{n:,}") for what, n in commonest(left_out)[:_MOST_LISTED])
+    converted = (
+        (code, f"{rows:,}", quoted(unit), variables(site)[code].unit)
+        for code, units in sorted(tally.converted.items())
+        for unit, rows in sorted(units.items())
     )
+    recognised = _recognised(connection, tally, site)
+    sections = (
+        _table("Recognised", ("code", "rows", "median", "range", "written as"), recognised),
+        _table("Converted", ("code", "rows", "from", "to"), converted),
+        _table("Do not count", ("what", "rows"), uncounted),
+    )
+    doubtful = _listed(commonest(tally.doubtful), lambda code: (code, tally.why_doubtful[code]))
     faults = (
-        _table("Used, but in doubt", ("code", "rows", "for example"), _doubtful(tally)),
+        _table("Used, but in doubt", ("code", "rows", "for example"), doubtful),
         _table("Not used", ("code", "rows", "why"), _not_used(tally, site)),
         _table(
-            "Words not understood", ("in", "rows", "text"), unknown_words(connection, tally, site)
+            "Words not understood", ("in", "rows", "text"), _unknown_words(connection, tally, site)
         ),
     )
     is_whole = not (reading.is_partial or any(table.rows for table in faults))
@@ -64,25 +71,18 @@ def report(connection: Connection, reading: Reading, site: Site) -> RenderableTy
     )
 
 
-def _left_out(tally: Tally) -> Iterator[Sequence[str]]:
-    marked = {"denied diagnosis or pregnancy": ABSENT, "a relative's diagnosis": FAMILY_HISTORY}
-    counts = tally.left_out + Counter({what: tally.codes[code] for what, code in marked.items()})
-    return ((excerpt(what), f"{rows:,}") for what, rows in commonest(counts)[:_MOST_LISTED])
-
-
-def _doubtful(tally: Tally) -> Iterator[Sequence[str]]:
-    ranked = commonest(tally.doubtful)
-    for code, rows in ranked[:_MOST_LISTED]:
-        yield code, f"{rows:,}", _printable(tally.why_doubtful[code])
+def _listed(
+    ranked: list[tuple[str, int]], describe: Callable[[str], tuple[str, str]], rest_are: str = ""
+) -> Rows:
+    """The first of these counts, each between the two cells that describe it, and then the rest."""
+    for key, rows in ranked[:_MOST_LISTED]:
+        name, why = describe(key)
+        yield name, f"{rows:,}", "".join(c if c.isprintable() else " " for c in why[:300])
     if rest := ranked[_MOST_LISTED:]:
-        yield f"{len(rest):,} more", f"{sum(rows for _, rows in rest):,}", ""
+        yield f"{len(rest):,} more", f"{sum(rows for _, rows in rest):,}", rest_are
 
 
-def _printable(sentence: str) -> str:
-    return "".join(letter if letter.isprintable() else " " for letter in sentence[:300])
-
-
-def _recognised(connection: Connection, tally: Tally, site: Site) -> Iterator[Sequence[str]]:
+def _recognised(connection: Connection, tally: Tally, site: Site) -> Rows:
     spreads = connection.sql(
         "SELECT code, reservoir_quantile(numeric_value, 0.5), min(numeric_value), "
         "max(numeric_value) FROM events WHERE numeric_value IS NOT NULL GROUP BY code"
@@ -98,50 +98,73 @@ def _recognised(connection: Connection, tally: Tally, site: Site) -> Iterator[Se
             span = " to ".join(dict.fromkeys(spread[code][1:]))
         yield code, f"{tally.codes[code]:,}", median, span, some_of(sorted(tally.names[code]), 2)
     if diagnoses:
-        yield (
-            "diagnoses",
-            f"{tally.rows_of(Kind.DIAGNOSIS):,}",
-            "",
-            counted(len(diagnoses), "code"),
-            "",
-        )
+        rows = tally.rows_of(Kind.DIAGNOSIS)
+        yield "diagnoses", f"{rows:,}", "", counted(len(diagnoses), "code"), ""
 
 
-def _converted(tally: Tally, site: Site) -> Iterator[Sequence[str]]:
-    for code, units in sorted(tally.converted.items()):
-        for unit, rows in sorted(units.items()):
-            yield code, f"{rows:,}", quoted(unit), variables(site)[code].unit
-
-
-def _not_used(tally: Tally, site: Site) -> Iterator[Sequence[str]]:
+def _not_used(tally: Tally, site: Site) -> Rows:
     for code, rows in sorted(tally.out_of_range.items()):
         variable = variables(site)[code]
         limits = f"{variable.low:g} to {variable.high:g} {variable.unit}"
         yield code, f"{rows:,}", f"out of range ({limits}); check the unit"
     for code, rows in sorted(tally.empty.items()):
         yield code, f"{rows:,}", "no value"
-    for why, rows in commonest(tally.passed_on)[:_MOST_LISTED]:
-        yield "", f"{rows:,}", _printable(why)
-    unknown = commonest(tally.unrecognised)
-    # Of a whole pharmacy's names, those that may matter are listed first.
-    unknown[:_MOST_COMPARED] = sorted(
-        unknown[:_MOST_COMPARED], key=lambda n: not suspicion(n[0], site)
+    yield from _listed(commonest(tally.passed_on), lambda why: ("", why))
+    reasons = tally.why_unreadable
+    yield from _listed(
+        commonest(tally.unreadable), lambda code: (quoted(code), reasons[code]), "unreadable"
     )
-    for ranked, kind in ((commonest(tally.unreadable), "unreadable"), (unknown, "unknown codes")):
-        for written, rows in ranked[:_MOST_LISTED]:
-            if ranked is not unknown:
-                why = _printable(tally.why_unreadable[written])
-            elif suspected := suspicion(written, site):
-                why = (
-                    f"unknown code; is it {suspected.code}?"
-                    if suspected.code
-                    else "unknown code; it may matter"
-                )
-            else:
-                why = "unknown code"
-            yield quoted(told_kind(written)[1]), f"{rows:,}", why
-        if rest := ranked[_MOST_LISTED:]:
-            yield f"{len(rest):,} more", f"{sum(rows for _, rows in rest):,}", kind
+
+    def describe(written: str) -> tuple[str, str]:
+        suspected, hint = suspicion(written, site), ""
+        if suspected:
+            hint = f"; is it {suspected.code}?" if suspected.code else "; it may matter"
+        return quoted(told_kind(written)[1]), f"unknown code{hint}"
+
+    # Of a whole pharmacy's names, those that may matter are listed first.
+    unknown = commonest(tally.unrecognised)
+    first = sorted(unknown[:_MOST_COMPARED], key=lambda pair: not suspicion(pair[0], site))
+    yield from _listed(first + unknown[_MOST_COMPARED:], describe, "unknown codes")
+
+
+def _unknown_words(connection: Connection, tally: Tally, site: Site) -> Rows:
+    """Those of cultures, susceptibilities and allergies that the advice would not understand."""
+    if not tally.codes.keys() & {"culture", "susceptibility", "allergy"}:
+        return
+    from febris.sepsis.formulary.allergy_text import read_allergy
+    from febris.sepsis.microbiology.reports import harmless_words, named_rules, read_report
+    from febris.sepsis.microbiology.stated_results import read_test
+
+    def in_report(text: str) -> str:
+        report = read_report(text, site)
+        return text if report.is_unrecognised else report.leftover
+
+    def in_test(name: str) -> str:
+        is_understood = harmless_words(site).issuperset(read_test(name, site).leftover.split())
+        return "" if is_understood or named_rules(name, site) else name
+
+    def in_allergy(text: str) -> str:
+        return read_allergy(text, site).leftover if text else "(empty)"
+
+    tested, bare = "code = 'susceptibility'", "text_value = 'P' AND numeric_value IS NOT NULL"
+    whole_report = "concat_ws('; ', organism, text_value)"
+    readers: list[tuple[str, str, str, Callable[[str], str]]] = [
+        ("a culture's report", whole_report, "code = 'culture'", in_report),
+        ("the name of a tested drug", "antibiotic", tested, in_test),
+        ("an MIC with no S, I or R", "antibiotic", f"{tested} AND {bare}", str),
+        ("an allergy", "coalesce(text_value, '')", "code = 'allergy'", in_allergy),
+    ]
+    for where, cell, condition, left_over in readers:
+        texts = connection.sql(
+            f"SELECT {cell}, count(*) FROM events WHERE {condition} GROUP BY 1 ORDER BY 2 DESC, 1"
+        ).fetchall()
+        counts: Counter[str] = Counter()
+        for text, rows in texts[:_MOST_READ]:
+            counts[left_over(text)] += rows
+        del counts[""]
+        yield from _listed(commonest(counts), lambda words: (where, quoted(words)), where)  # noqa: B023
+        if rest := texts[_MOST_READ:]:
+            yield where, f"{sum(rows for _, rows in rest):,}", f"{len(rest):,} not checked"
 
 
 def code_list(site: Site) -> RenderableType:

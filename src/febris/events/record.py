@@ -214,7 +214,7 @@ class Record:
 class RecordShard:
     """A few patients' rows, in order. It is cheap to send to a worker, which makes the records."""
 
-    table: pa.Table
+    table: pa.RecordBatch
     site: Site = SHIPPED
     timezone: str | None = None
 
@@ -227,16 +227,6 @@ class RecordShard:
     @property
     def subjects(self) -> list[str]:
         return list(self.table["subject_id"].unique().to_pylist())
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A slice of a table would be pickled with all the rows that it was cut from."""
-        with pa.ipc.new_stream(sink := pa.BufferOutputStream(), self.table.schema) as stream:
-            stream.write_table(self.table)
-        return _received_shard, (sink.getvalue(), self.site, self.timezone)
-
-
-def _received_shard(stream: pa.Buffer, site: Site, timezone: str | None) -> RecordShard:
-    return RecordShard(pa.ipc.open_stream(stream).read_all(), site, timezone)
 
 
 def records(
@@ -261,14 +251,14 @@ def record_shards(
         for span in _runs(subjects):
             if subjects[span.start] != subject:
                 if patients == size or rows >= _ROWS_PER_BATCH:
-                    table = pa.Table.from_batches([*pieces, batch[start : span.start]])
-                    yield RecordShard(table, site)
+                    # A copy, since a slice would be pickled with all that it was cut from.
+                    yield RecordShard(pa.concat_batches([*pieces, batch[start : span.start]]), site)
                     pieces, start, patients, rows = [], span.start, 0, 0
                 subject, patients = subjects[span.start], patients + 1
             rows += span.stop - span.start
         pieces.append(batch[start:])
     if rows:
-        yield RecordShard(pa.Table.from_batches(pieces), site)
+        yield RecordShard(pa.concat_batches(pieces), site)
 
 
 def _sorted_columns(cells: list[tuple[Any, ...]]) -> Columns:

@@ -23,6 +23,9 @@ class Kind(StrEnum):
     DIAGNOSIS = "diagnosis"  # ICD10CM:J189, ICD10:B485 (WHO), ICD9CM:486, SNOMED:…, HP:0002090
 
 
+COURSES = (Kind.ANTIBIOTIC, Kind.MEDICATION, Kind.SUPPORT)  # the kinds that have an end
+
+
 class Event(NamedTuple):
     """One row. `comparator` is `<`, `<=`, `>` or `>=` where `numeric_value` is only a bound."""
 

@@ -119,18 +119,11 @@ def _unread_rows(record: "Record", site: Site) -> Iterator[Doubt]:
 def _unlikely_counts(record: "Record", site: Site) -> Iterator[Doubt]:
     """A laboratory may label a count in a microlitre as thousands."""
     for code, usual in usual_values(site).items():
-        if (
-            usual.part_of
-            and (
-                record.columns["numeric_value"][record.span(code)]
-                > (usual.per_microlitre_over or np.inf)
-            ).any()
-        ):
+        limit = usual.per_microlitre_over or np.inf
+        if usual.part_of and (record.columns["numeric_value"][record.span(code)] > limit).any():
             times, _, values = record.series(code)
             wholes = dict(zip(*record.series(usual.part_of)[::2], strict=True))
-            if len(values) and values[-1] > max(
-                usual.per_microlitre_over or 0, wholes.get(times[-1], 0)
-            ):
+            if len(values) and values[-1] > max(limit, wholes.get(times[-1], 0)):
                 message = f"The {code} of {values[-1]:g} × 10^9/L may be cells/µL. Check the unit."
                 yield Doubt(code, times[-1].item(), message, True)
 

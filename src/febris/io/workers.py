@@ -15,9 +15,8 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
 from itertools import chain, islice
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 from febris.errors import InputError
 
@@ -51,34 +50,30 @@ def map_shards(job: Callable[[Shard], Result], shards: Iterable[Shard]) -> Itera
         yield from map(job, chain(first, shards))
         return
     with _helpers(job, workers - 1) as submit:
-        window = deque[_Task[Shard, Result]]()
+        window = deque[tuple[Shard, Future[Result]]]()
         for shard in chain(first, shards):
-            window.append(_Task(shard, submit(shard)))
+            window.append((shard, submit(shard)))
             if len(window) >= _AHEAD * workers:
                 yield _next_result(job, window)
         while window:
             yield _next_result(job, window)
 
 
-@dataclass
-class _Task(Generic[Shard, Result]):
-    shard: Shard
-    future: Future[Result]
-
-
-def _next_result(job: Callable[[Shard], Result], window: deque[_Task[Shard, Result]]) -> Result:
+def _next_result(
+    job: Callable[[Shard], Result], window: deque[tuple[Shard, Future[Result]]]
+) -> Result:
     """Rather than wait for it, do the shards that no helper has begun."""
-    for task in window:
-        if window[0].future.done():
+    for place, (shard, future) in enumerate(list(window)):
+        if window[0][1].done():
             break
-        if task.future.cancel():
-            task.future = Future()
+        if future.cancel():
+            window[place] = shard, (own := Future())
             try:
-                task.future.set_result(job(task.shard))
+                own.set_result(job(shard))
             except Exception as error:  # It is raised below, in its turn.
-                task.future.set_exception(error)
-    task = window.popleft()
-    return job(task.shard) if task.future.exception() else task.future.result()
+                own.set_exception(error)
+    shard, future = window.popleft()
+    return job(shard) if future.exception() else future.result()
 
 
 @contextmanager

@@ -1,23 +1,35 @@
 """Writing any source as an events file or a MEDS folder."""
 
+import json
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from febris.display.console import warn
 from febris.errors import InputError
 from febris.events.options import ReadOptions
-from febris.events.schema import EVENT_SCHEMA
+from febris.events.schema import EVENT_SCHEMA, Kind
+from febris.events.vocabulary.drugs import antibiotics
 from febris.events.vocabulary.variables import variables
-from febris.io.database import Connection, literal
+from febris.io.database import Connection, literal, load_sql
 from febris.io.outputs import FileFormat, has_columns
 from febris.site import Site
-from febris.sources import Records, open_source, path_of
-from febris.sources.meds.writing import FOLDER, write_meds
+from febris.sources import Reading, Records, open_source, path_of
+from febris.sources.meds import FOLDER
 from febris.sources.outcome import explaining_errors
 
 _COLUMNS = [name for name in EVENT_SCHEMA.names if name != "kind"]
 # Files that were written before doses were read lack the last two.
 _FILE = FileFormat("a file of events", (".csv", ".parquet"), has_columns(*_COLUMNS[:-2]))
+_MEDS_VERSION = "0.4.1"
+_OF_A_DRUG = ("frequency", "indication")
+_ROWS_PER_BATCH = 500_000
+_CODES = pa.schema(
+    [("code", pa.string()), ("description", pa.string()), ("parent_codes", pa.list_(pa.string()))]
+)
 
 
 @dataclass(frozen=True)
@@ -38,7 +50,7 @@ def convert(
         [(patients, events)] = connection.sql(counting).fetchall()
         if meds:
             with FOLDER.replacing(out) as draft:
-                write_meds(connection, draft, options.site, reading)
+                _write_meds(connection, draft, options.site, reading)
         else:
             _write_file(connection, out, options.site)
     if not meds and reading.sepsis_definition != "sepsis3":
@@ -76,3 +88,42 @@ def _write_file(connection: Connection, out: Path, site: Site) -> None:
             f"COPY (SELECT {cells}, {unit} AS unit FROM events ORDER BY ALL NULLS FIRST) "
             f"TO {literal(draft)} (FORMAT {file_format})"
         )
+
+
+def _write_meds(connection: Connection, folder: Path, site: Site, reading: Reading) -> None:
+    """Write the relation `events` into an empty folder."""
+    (folder / "data").mkdir()
+    (folder / "metadata").mkdir()
+    rows = connection.sql(load_sql("sources/meds/meds_writing"))
+    batches = rows.to_arrow_reader(_ROWS_PER_BATCH)
+    text = batches.schema.get_field_index("text_value")
+    schema = batches.schema.set(text, pa.field("text_value", pa.large_string()))
+    used: set[str] = set()
+    with pq.ParquetWriter(folder / "data" / "0.parquet", schema, compression="zstd") as shard:
+        for batch in batches:
+            shard.write_batch(batch.cast(schema))
+            used.update(batch["code"].unique().to_pylist())
+    codes = pa.Table.from_pylist([_described(code, site) for code in sorted(used)], _CODES)
+    pq.write_table(codes, folder / "metadata" / "codes.parquet")
+    dataset = {
+        "etl_name": "febris",
+        "etl_version": version("febris"),
+        "meds_version": _MEDS_VERSION,
+        "raw_source_id_columns": ["source_subject_id", "stay_id", "specimen_id", "isolate_id"],
+        "code_modifier_columns": ["comparator", "route", "specimen", "organism", "antibiotic"],
+        "other_extension_columns": ["exact_value", "end_time", "available_time", *_OF_A_DRUG],
+    }
+    (folder / "metadata" / "dataset.json").write_text(json.dumps(dataset, indent=1), "utf-8")
+    kept = {"absent": sorted(reading.absent), "sepsis_definition": reading.sepsis_definition}
+    FOLDER.write_manifest(folder, kept)
+
+
+def _described(code: str, site: Site) -> dict[str, object]:
+    if variable := variables(site).get(code):
+        label = f"{variable.label} ({variable.unit})" if variable.unit else variable.label
+        loincs = variable.loinc[:1] if variable.kind == Kind.MEASUREMENT else ()
+        return {"code": code, "description": label, "parent_codes": [f"LOINC/{c}" for c in loincs]}
+    if drug := antibiotics(site).get(code):
+        parents = [f"ATC/{atc}" for atc in drug.atc[:1]]
+        return {"code": code, "description": drug.label, "parent_codes": parents}
+    return {"code": code, "parent_codes": []}

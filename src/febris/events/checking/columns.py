@@ -33,6 +33,8 @@ _REMARKS = re.compile(
 )
 # Columns of yes and no, which are read with their header, as "given no".
 _QUESTIONS = re.compile(r"(?:is|was)?(given|administered|present|confirmed|negated)")
+# A "planned" admission is no planned dose.
+_OF_SOMETHING_ELSE = re.compile(r"id$|time|date|admi(ss|t)|visit|encounter|disch|ward|diet|^kind$")
 
 
 def column_named(header: str) -> str | None:
@@ -50,6 +52,11 @@ def remark_columns(headers: Iterable[str]) -> dict[str, str]:
         elif _REMARKS.search(name) and not re.search("marital|vital|disch|time|date|id$", name):
             remarks[header] = STATUS if re.search("status|^(mar)?action|^eventtxt", name) else ""
     return remarks
+
+
+def aside_columns(headers: Iterable[str]) -> list[str]:
+    """Of unknown columns, those whose cells may still take back a row, as "Not Given" does."""
+    return [header for header in headers if not _OF_SOMETHING_ELSE.search(folded(header))]
 
 
 def match_columns(headers: Iterable[str]) -> dict[str, str]:

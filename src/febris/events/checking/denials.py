@@ -17,13 +17,7 @@ from febris.events.unread import (
 )
 from febris.events.vocabulary.diagnoses import Diagnosed
 from febris.events.vocabulary.problems import OF_A_CIRCUMSTANCE, problems_in
-from febris.events.vocabulary.text_values import (
-    reports,
-    spaced,
-    states,
-    word_for,
-    words,
-)
+from febris.events.vocabulary.text_values import reports, spaced, states, word_for, words
 from febris.events.vocabulary.variables import Variable
 from febris.site import Site
 from febris.text import Finding, Status, findings_in

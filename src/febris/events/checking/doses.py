@@ -18,18 +18,9 @@ from febris.events.checking.measured import measured
 from febris.events.checking.numbers import read_quantity
 from febris.events.schema import Kind
 from febris.events.unread import COULD_REVERSE, DOUBTFUL, PREFIXES, UNUSABLE
+from febris.events.vocabulary import orders
 from febris.events.vocabulary.drugs import split_names
 from febris.events.vocabulary.lookup import DOSE_WORDS, Found, level_of
-from febris.events.vocabulary.orders import (
-    AS_NEEDED,
-    ONCE,
-    TREATMENT,
-    milligrams_in,
-    stated_amount,
-    stated_frequency,
-    stated_indication,
-    stated_length,
-)
 from febris.events.vocabulary.text_values import (
     leftover,
     mentions,
@@ -98,14 +89,14 @@ def unless_only_ordered(bag: Meaning, content: Content) -> Meaning:
 
 def _to_be_settled(dose: Meaning, content: Content) -> Meaning:
     """What only the row's own time or number can tell: when it ends, or whether it is a level."""
-    if dose.frequency == AS_NEEDED and dose.kind == Kind.ANTIBIOTIC:
+    if dose.frequency == orders.AS_NEEDED and dose.kind == Kind.ANTIBIOTIC:
         if re.search(r"(?i)\b(given|administered)\b", content.words):
-            return _to_be_settled(dose._replace(frequency=ONCE), content)
+            return _to_be_settled(dose._replace(frequency=orders.ONCE), content)
         return not_read(f"{dose.code} is ordered as needed, so it does not count as running.")
-    length = stated_length(joined(content.code, content.words, content.frequency))
+    length = orders.stated_length(joined(content.code, content.words, content.frequency))
     if length is None and _COMPLETED.search(content.words):
         length = timedelta()
-    if length is not None and dose.frequency != ONCE:
+    if length is not None and dose.frequency != orders.ONCE:
         return dose._replace(needs=f"{Needs.LENGTH}{length / timedelta(hours=1)}")
     if content.has_plain_number and not cleaned(content.unit) and dose.kind == Kind.ANTIBIOTIC:
         is_bare = not joined(content.route, content.value, content.frequency)
@@ -120,10 +111,10 @@ def _to_be_settled(dose: Meaning, content: Content) -> Meaning:
 def _as_ordered(drug: Meaning, content: Content, habits: Habits) -> Meaning:
     """With its frequency, indication and dose, each from its own column or else from its words."""
     said, why = joined(content.code, content.words), cleaned(content.indication) or ""
-    frequency = stated_frequency(cleaned(content.frequency) or said)
-    indication = stated_indication(why or said)
+    frequency = orders.stated_frequency(cleaned(content.frequency) or said)
+    indication = orders.stated_indication(why or said)
     if not indication and word_for("infection_source", why, habits.site) not in _NO_SOURCE:
-        indication = TREATMENT
+        indication = orders.TREATMENT
     drug = drug._replace(frequency=frequency, indication=indication)
     if drug.kind != Kind.ANTIBIOTIC:
         return drug
@@ -131,9 +122,9 @@ def _as_ordered(drug: Meaning, content: Content, habits: Habits) -> Meaning:
     is_in_columns = bool(digits and unit)
     if not is_in_columns:  # A name alone may give the strength of the product.
         in_name = joined(content.code) if frequency else ""
-        digits, unit = stated_amount(content.value or in_name) or (None, None)
+        digits, unit = orders.stated_amount(content.value or in_name) or (None, None)
     amount = read_quantity(digits or "", habits.decimal_marks, strict=False)
-    factor = milligrams_in(unit or "")
+    factor = orders.milligrams_in(unit or "")
     if not amount or not factor or amount.comparator or amount.unit:
         return drug
     drug = drug._replace(unit="mg", low=0, high=_MOST_MILLIGRAMS)
@@ -145,7 +136,7 @@ def _as_ordered(drug: Meaning, content: Content, habits: Habits) -> Meaning:
 def _is_no_infusion(content: Content, site: Site) -> bool:
     route = cleaned(content.route) or ""
     is_local = route_of(route, site) in ("local", "enteral")
-    is_single = stated_frequency(content.frequency or "") in (ONCE, AS_NEEDED)
+    is_single = orders.stated_frequency(content.frequency or "") in (orders.ONCE, orders.AS_NEEDED)
     is_injected = is_single or _INJECTED.search(joined(route, content.value))
     # Some charts file a pump's rate under the route "IV push".
     return is_local or bool(is_injected and "/" not in joined(content.unit, content.value))

@@ -14,10 +14,15 @@ from febris.events.checking.columns import LABELS
 from febris.events.checking.content import Content, Flaw, Habits, Meaning
 from febris.events.checking.meaning import interpret, with_number
 from febris.events.checking.neighbours import FACTS, codes_that_may_change, lowest_ceiling, settled
-from febris.events.checking.staging import staged_cells, with_flaws
+from febris.events.checking.staging import (
+    Place,
+    is_widespread,
+    read_times,
+    staged_cells,
+    with_flaws,
+)
 from febris.events.checking.tally import Group, Tally, tally
 from febris.events.checking.times import EARLIEST, LATEST, Clock
-from febris.events.checking.written_times import Place, is_widespread, read_times
 from febris.events.options import ReadOptions
 from febris.events.schema import TIME_COLUMNS, Event, Kind
 from febris.events.unread import OUT_OF_RANGE, TWO_VALUES

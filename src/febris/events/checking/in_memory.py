@@ -10,9 +10,14 @@ from math import isfinite
 from typing import Any
 
 from febris.errors import InputError
-from febris.events.checking.asides import aside_columns
 from febris.events.checking.cells import ASIDE, ROUNDED_ID, Unreadable, cleaned, is_huge, trimmed
-from febris.events.checking.columns import COLUMNS, LABELS, match_columns, remark_columns
+from febris.events.checking.columns import (
+    COLUMNS,
+    LABELS,
+    aside_columns,
+    match_columns,
+    remark_columns,
+)
 from febris.events.checking.content import Content, Flaw, Habits, Meaning
 from febris.events.checking.meaning import interpret, with_number
 from febris.events.checking.neighbours import FACTS, Unsettled, codes_that_may_change, settled

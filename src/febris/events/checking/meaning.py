@@ -3,42 +3,38 @@
 import re
 
 from febris.display.prose import quoted
-from febris.events.checking.asides import RESISTANCE, with_asides_named, with_asides_read
+from febris.events.checking import denials
 from febris.events.checking.cells import MAX_CELL_BYTES, Unreadable, cleaned, is_huge, trimmed
 from febris.events.checking.content import (
     Content,
     Flaw,
     Habits,
     Meaning,
+    joined,
     left_out,
     not_read,
 )
 from febris.events.checking.culture_rows import culture, panel_target, susceptibility
-from febris.events.checking.denials import (
-    allergy,
-    diagnosis,
-    infection_sources,
-    marker,
-    may_deny,
-    problems_in_words,
-)
 from febris.events.checking.doses import is_a_bag, treatment, unless_only_ordered
 from febris.events.checking.measured import measured
 from febris.events.checking.numbers import THREE_DECIMALS
 from febris.events.checking.times import EARLIEST, LATEST
-from febris.events.schema import Kind
-from febris.events.unread import ABSENT, FAMILY_HISTORY, LEFT_OUT, UNKNOWN_CODE, UNREAD, UNUSABLE
-from febris.events.vocabulary.diagnoses import (
-    diagnoses_among_words,
-    diagnoses_in,
-    diagnosis_code,
-    plain_icd10,
-    without_diagnoses,
+from febris.events.schema import COURSES, Kind
+from febris.events.unread import (
+    ABSENT,
+    COULD_REVERSE,
+    FAMILY_HISTORY,
+    LEFT_OUT,
+    UNKNOWN_CODE,
+    UNREAD,
+    UNUSABLE,
 )
+from febris.events.vocabulary import diagnoses
 from febris.events.vocabulary.dictionary import DIAGNOSIS, DRUG, IGNORE, TEST, told_kind
 from febris.events.vocabulary.drugs import antibiotic_code, names_an_antibiotic
 from febris.events.vocabulary.lookup import Found, corrected, read_code, read_name, variable_named
 from febris.events.vocabulary.text_values import (
+    form_of,
     mentions,
     reports,
     route_of,
@@ -52,13 +48,14 @@ from febris.site import Site
 
 _OUR_MARKERS = (UNREAD, LEFT_OUT, ABSENT, FAMILY_HISTORY, "simulated")
 _MAY_BE_UNTIMED = {Kind.STATIC, Kind.ALLERGY, "infection_source", "pregnancy", *_OUR_MARKERS}
-_COURSES = (Kind.ANTIBIOTIC, Kind.MEDICATION, Kind.SUPPORT)
 # Codes that only say what sort of code stands in the row's text.
 HOLDS_A_CODE = re.compile(
     r"(?i)(?P<diagnosis>diagnosis|dx|condition|icd.?(9|10)?.?(cm)?|hpo)"
     r"|(?P<drug>(other.)?antibiotic|drug|medication)"
 )
 _BOTH_PRESSURES = re.compile(r"(?i)(ni|a)?bp|blood.pressure")
+# The pattern serves SQL too.
+RESISTANCE = r"resistan|penemase|\b(?:esbl|mrsa|vre|cre|cpe|kpc|ndm|vim|ampc)\b"
 _MAY_BE_MEANT = {
     "culture": re.compile(
         rf"{RESISTANCE}|gram stain|organism|\bisolate\b|cultur|legionella|pneumococc|\bc diff"
@@ -77,6 +74,14 @@ _FLAWS = {
     Flaw.WITHDRAWN: "has an end_time before its time. Correct one of them.",
     Flaw.UNTIMED: "has no time. Give it one.",
 }
+# The words with which a cell of an unknown column may take back a row of each kind.
+TAKES_BACK: dict[str, tuple[str, ...]] = {
+    Kind.ANTIBIOTIC: ("not_given", "void"),
+    Kind.MEDICATION: ("not_given", "void"),
+    Kind.SUPPORT: ("not_given", "void"),
+    Kind.MEASUREMENT: ("failed", "void", "other_fluid"),
+    Kind.DIAGNOSIS: ("denied", "denies", "family", "void"),
+}
 
 
 def with_number(problem: str, plain: float | None) -> str:
@@ -89,7 +94,7 @@ def interpret(content: Content, habits: Habits) -> list[Meaning]:
     kind, content = named(content, habits.site)
     code, flaw = content.code, content.flaw and Flaw(content.flaw)
     is_bare = kind in (None, DIAGNOSIS) and not any(content[1:])
-    plain = is_bare and code and plain_icd10(code, habits.codes)
+    plain = is_bare and code and diagnoses.plain_icd10(code, habits.codes)
     if plain and not corrected(str(code), kind, habits.site):
         return [Meaning(plain, Kind.DIAGNOSIS)]  # A table of claims has little else.
     if flaw == Flaw.NO_SUBJECT and not any(map(cleaned, content[:4])):
@@ -119,7 +124,7 @@ def interpret(content: Content, habits: Habits) -> list[Meaning]:
             return [_unknown(code, kind, content, habits.site)]
         meanings, may_be_untimed = found, found[0].kind != Kind.MICROBIOLOGY
     else:
-        read = with_asides_read(content, found.variable.code, habits.site)
+        read = _with_asides_read(content, found.variable.code, habits.site)
         if kind == DRUG and found.variable.kind == Kind.SUPPORT and is_a_bag(content):
             bare = read._replace(numeric_value=None, text_value=None, unit=None)
             meanings = [unless_only_ordered(one, read) for one in _meanings(bare, found, habits)]
@@ -127,7 +132,7 @@ def interpret(content: Content, habits: Habits) -> list[Meaning]:
             meanings = _meanings(read, found, habits)
         may_be_untimed = not _MAY_BE_UNTIMED.isdisjoint((found.variable.kind, found.variable.code))
     if content.asides:
-        meanings = [with_asides_named(meaning, content, habits.site) for meaning in meanings]
+        meanings = [_with_asides_named(meaning, content, habits.site) for meaning in meanings]
     if not flaw or (flaw == Flaw.UNTIMED and may_be_untimed):
         return meanings
     if flaw == Flaw.WITHDRAWN and kind == DRUG:
@@ -145,7 +150,7 @@ def _unknown(code: str, kind: str | None, content: Content, site: Site) -> Meani
     if mentions("reaction", text, site) and names_an_antibiotic(text, site):
         return not_read(f"allergy may be meant by {quoted(text)}, under the code {quoted(code)}.")
     is_stated = re.search("[a-zA-Z+]", text) and not (
-        may_deny(text, site) or reports("awaited", text, site)
+        denials.may_deny(text, site) or reports("awaited", text, site)
     )
     for meant, form in _MAY_BE_MEANT.items() if is_stated and kind != DRUG else ():
         if form.search(spaced(f"{code} {text}")):
@@ -178,29 +183,31 @@ def _found_or_diagnoses(
     reading = corrected(code, kind, site)
     if kind in (None, TEST) and not reading and (target := panel_target(code, content, site)):
         return [target]
-    if reading and diagnosis_code(reading):
+    if reading and diagnoses.diagnosis_code(reading):
         code = reading
     elif reading or kind in (DRUG, TEST) or variable_named(code, site):
         return read_name(code, kind, site) or []
     known = habits.codes._replace(has_icd9=True) if kind and code[0].isdigit() else habits.codes
-    codes, rest = diagnoses_in(code, known)
+    codes, rest = diagnoses.diagnoses_in(code, known)
     if (not codes or rest) and (found := read_name(code, kind, site)):
         return found
     if not codes and kind == DIAGNOSIS:
-        return problems_in_words(code, content, site)
+        return denials.problems_in_words(code, content, site)
     if not codes:
         rest = code
     if rest:
-        codes += diagnoses_among_words(rest, habits.codes)
-        rest = without_diagnoses(rest)
-    meanings = (m for one in codes for m in diagnosis(content, one, rest, habits.site))
+        codes += diagnoses.diagnoses_among_words(rest, habits.codes)
+        rest = diagnoses.without_diagnoses(rest)
+    meanings = (m for one in codes for m in denials.diagnosis(content, one, rest, habits.site))
     return list(dict.fromkeys(meanings))
 
 
 def _meanings(content: Content, found: Found, habits: Habits) -> list[Meaning]:
     variable, site = found.variable, habits.site
     if variable.code in (ABSENT, FAMILY_HISTORY):
-        of = "pregnancy" if content.value == "pregnancy" else diagnosis_code(content.value)
+        of = (
+            "pregnancy" if content.value == "pregnancy" else diagnoses.diagnosis_code(content.value)
+        )
         sentence = f"{variable.code} {quoted(content.value)} is no diagnosis code."
         return [
             Meaning(variable.code, text_value=of) if of else not_read(sentence, could_reverse=False)
@@ -213,7 +220,7 @@ def _meanings(content: Content, found: Found, habits: Habits) -> list[Meaning]:
     if reports("void", content.words, site) and variable.code != "culture":
         return [left_out("entered in error")]
     if variable.code == "infection_source":
-        return infection_sources(content, site)
+        return denials.infection_sources(content, site)
     try:
         return [_meaning(_with_unit(content, found, site), found, habits)]
     except Unreadable as error:
@@ -237,14 +244,14 @@ def _with_unit(content: Content, found: Found, site: Site) -> Content:
 
 def _meaning(content: Content, found: Found, habits: Habits) -> Meaning:
     variable, site = found.variable, habits.site
-    if variable.kind in _COURSES:
+    if variable.kind in COURSES:
         return treatment(content, found, habits)
     if variable.unit or variable.kind == Kind.MEASUREMENT:
         return measured(content, variable, habits)
     if variable.kind == Kind.ALLERGY:
-        return allergy(content, found.words, site)
+        return denials.allergy(content, found.words, site)
     if variable.kind == Kind.MARKER:
-        return marker(content, variable, site)
+        return denials.marker(content, variable, site)
     if variable.code == "culture":
         return culture(content, found.words, habits)
     if variable.code == "susceptibility":
@@ -267,3 +274,25 @@ def _fact(content: Content, variable: Variable, habits: Habits) -> str | None:
     if word is None and (allowed := words(variable.code, habits.site)):
         raise Unreadable(f"is {quoted(text)}. Write one of {', '.join(allowed)}.")
     return None if word == "unknown" else word or text
+
+
+def _with_asides_read(content: Content, code: str, site: Site) -> Content:
+    """An allergy's drug and a culture's resistance are read in whichever column they stand."""
+    if code == "allergy":
+        cells = [cell for cell in content.asides if names_an_antibiotic(cell, site)]
+    elif code in ("culture", "susceptibility"):
+        cells = [cell for cell in content.asides if re.search(RESISTANCE, spaced(cell))]
+    else:
+        return content
+    return content._replace(remark=joined(content.remark, *cells)) if cells else content
+
+
+def _with_asides_named(meaning: Meaning, content: Content, site: Site) -> Meaning:
+    forms = [form_of(word, site) for word in TAKES_BACK.get(meaning.kind, ())]
+    cell = next((c for c in content.asides if any(f.match(spaced(c)) for f in forms)), None)
+    if cell is None or (meaning.text_value or "").startswith(UNUSABLE):
+        return meaning
+    marked = f"another column of its row says {quoted(cell)}."
+    if meaning.kind == Kind.ANTIBIOTIC:
+        return not_read(f"{meaning.code} may not have been given: {marked}")
+    return meaning._replace(text_value=f"{COULD_REVERSE}{meaning.code} is used, though {marked}")

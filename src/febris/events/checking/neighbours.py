@@ -10,9 +10,8 @@ from datetime import datetime, timedelta
 from math import inf
 
 from febris.events.checking.content import Needs
-from febris.events.checking.unstated_units import Sample, in_range, not_usable, with_unit_judged
 from febris.events.schema import Event, Kind
-from febris.events.unread import COULD_REVERSE, LEFT_OUT, UNREAD
+from febris.events.unread import COULD_REVERSE, LEFT_OUT, OUT_OF_RANGE, UNREAD, UNUSABLE
 from febris.events.vocabulary.variables import Usual, usual_values, variables
 from febris.site import Site
 
@@ -30,6 +29,11 @@ _LONGEST_INFUSION = timedelta(hours=5)
 # Under 1 beside a normal whole count, it may be a fraction. `unsettled_patients.sql` names it too.
 _MOST_OF_THE_CELLS = "neutrophils"
 _YEAR = timedelta(days=365.25)
+Sample = dict[str, list[Event]]  # the rows of one time that have a number and no unit, by code
+
+# Under these, in 10^9/L and in mg/dL, a result is low at any age, and so whichever its unit.
+_LOW_COUNT = 1.0
+_LOW_IMMUNOGLOBULIN = {"igg": 400, "iga": 100, "igm": 100}
 
 
 def codes_that_may_change(
@@ -92,7 +96,7 @@ def settled(rows: Iterable[Unsettled], site: Site) -> list[Event]:
                 event = _share_of(event, _latest(whole, event, _SAME_SAMPLE), site)
             else:
                 beside = _latest(whole, event, timedelta())
-                event = with_unit_judged(
+                event = _with_unit_judged(
                     event, samples[event.time], beside, _age(done, event), site
                 )
             done[code].append(event)
@@ -130,26 +134,26 @@ def _known_with(event: Event, other: Event) -> Event:
 
 def _per_kilogram(rate: Event, weight: Event | None, site: Site) -> Event:
     if weight is None or not weight.numeric_value:
-        return not_usable(rate, "is not given for each kg, and no weight was known by then.")
+        return _not_usable(rate, "is not given for each kg, and no weight was known by then.")
     value = (rate.numeric_value or 0) / weight.numeric_value
-    return in_range(rate, round(value, variables(site)[rate.code].decimals), site)
+    return _in_range(rate, round(value, variables(site)[rate.code].decimals), site)
 
 
 def _share_of(part: Event, whole: Event | None, site: Site) -> Event:
     share = part.numeric_value or 0
     if share > 1:
-        return not_usable(part, f"{100 * share:g}% is over 100%.")
+        return _not_usable(part, f"{100 * share:g}% is over 100%.")
     if whole is None and (as_share := f"{part.code}_share") in variables(site):
         return part._replace(code=as_share, numeric_value=round(100 * share, 2))
     if whole is None:
         usual = usual_values(site).get(part.code)
         needed = usual.part_of if usual else "the whole"
-        return not_usable(part, f"{100 * share:g}% has no count of {needed} beside it.")
+        return _not_usable(part, f"{100 * share:g}% has no count of {needed} beside it.")
     if part.code in _SELDOM_UNDER_1_PERCENT and 0.001 <= share < 0.01:
         # A spreadsheet keeps 60% as 0.6.
         text = f"{part.code} {100 * share:g}% may be a fraction, and mean {10_000 * share:g}%."
         part = part._replace(text_value=COULD_REVERSE + text)
-    return in_range(_known_with(part, whole), round(share * (whole.numeric_value or 0), 3), site)
+    return _in_range(_known_with(part, whole), round(share * (whole.numeric_value or 0), 3), site)
 
 
 def _with_its_end(order: Event, length: timedelta, earlier: list[Event]) -> Event:
@@ -204,3 +208,92 @@ def _after_course(event: Event, needs: str, earlier: list[Event]) -> Event:
 def _as_marker(event: Event, code: str, text: str) -> Event:
     marker = Event(event.subject_id, event.time, code, "marker", text_value=text)
     return marker._replace(available_time=event.available_time, stay_id=event.stay_id)
+
+
+def _not_usable(event: Event, why: str) -> Event:
+    text = f"{UNUSABLE}{event.code} {why}"
+    return event._replace(numeric_value=None, comparator=None, text_value=text)
+
+
+def _in_range(event: Event, value: float, site: Site) -> Event:
+    variable = variables(site)[event.code]
+    if variable.low <= value <= variable.high:
+        return event._replace(numeric_value=value)
+    text = OUT_OF_RANGE % (event.code, value, variable.unit)
+    return event._replace(numeric_value=None, comparator=None, text_value=text)
+
+
+def _with_unit_judged(
+    event: Event, sample: Sample, whole: Event | None, age: float | None, site: Site
+) -> Event:
+    """A value that cannot be in our unit is read in the one other that fits, or is not used.
+
+    Either way its answer says so. `whole` is the count, already judged, of which it is a part.
+    """
+    usual, value = usual_values(site)[event.code], event.numeric_value or 0.0
+    if usual.low:
+        return _immunoglobulin(event, value, sample, site)
+    if usual.per_microlitre_over is not None:
+        return _count(event, value, sample, whole and whole.numeric_value, age, site)
+    # A creatinine beside it may show a laboratory that reports in µmol/L.
+    beside = sample.get("creatinine", []) if event.code == "bilirubin_total" else []
+    is_si = any((row.numeric_value or 0) > usual_values(site)["creatinine"].high for row in beside)
+    if value > usual.high_at(age) or is_si:
+        return _read_as(event, value, variables(site)[event.code].unit, site)
+    return _in_range(event, value, site)
+
+
+def _read_as(event: Event, value: float, unit: str, site: Site) -> Event:
+    written = f"{event.code} {event.numeric_value:g}"
+    text = f"{COULD_REVERSE}{written} has no unit, and was read as {unit}. Check its unit."
+    return _in_range(event._replace(text_value=text), value, site)
+
+
+def _unclear(event: Event, units: str) -> Event:
+    return _not_usable(event, f"{event.numeric_value:g} has no unit, and may be {units}.")
+
+
+def _count(
+    event: Event, value: float, sample: Sample, whole: float | None, age: float | None, site: Site
+) -> Event:
+    usual = usual_values(site)[event.code]
+    fits_whole = whole is not None and value <= 1.1 * whole
+    if value > (usual.per_microlitre_over or 0) and not fits_whole:
+        return _read_as(event, round(value / 1000, 3), "cells/µL", site)
+    if whole is None or (not fits_whole and value <= usual.most_share * whole):
+        if value <= usual.high_at(age):
+            return _in_range(event, value, site)
+        return _unclear(event, "a percentage or cells/µL" if usual.part_of else "in cells/µL")
+    siblings = (code for code in sample if usual_values(site)[code].part_of == usual.part_of)
+    parts = [max(row.numeric_value or 0 for row in sample[code]) for code in siblings]
+    # With so few, most of the whole would be cells of no kind.
+    is_panel = "neutrophils" in sample and len(parts) > 1 and usual.part_of == "wbc"
+    if is_panel and whole > 2 and 0.6 <= sum(parts) <= 1.01 and max(parts) < 1:
+        return _read_as(event, round(value * whole, 3), f"a fraction of {usual.part_of}", site)
+    is_differential = len(parts) > 1 and 60 <= sum(parts) <= 101 and max(parts) > 1.1 * whole
+    as_share = round(value * whole / 100, 3)
+    if is_differential or (not fits_whole and as_share < _LOW_COUNT):
+        return _read_as(event, as_share, f"a percentage of {usual.part_of}", site)
+    if not fits_whole:
+        return _unclear(event, "a percentage or cells/µL")
+    if value > usual.most_share * whole and value >= 1:
+        return _read_as(event, value, variables(site)[event.code].unit, site)
+    return _in_range(event, value, site)
+
+
+def _immunoglobulin(event: Event, value: float, sample: Sample, site: Site) -> Event:
+    """Results in g/L are small and have decimals. In mg/dL, small ones are whole or a bound."""
+    usual = usual_values(site)
+    panel = [row for code, rows in sample.items() if usual[code].low for row in rows]
+    shows_our_unit = any(
+        (row.numeric_value or 0) >= (2 if row.comparator in ("<", "<=") else usual[row.code].low)
+        for row in panel
+    )
+    if shows_our_unit or value == 0:
+        return _in_range(event, value, site)
+    if not any((row.numeric_value or 0) % 1 for row in panel):
+        return _read_as(event, value, "mg/dL", site)
+    is_panel = len({row.code for row in panel}) > 1
+    if is_panel or 100 * value < _LOW_IMMUNOGLOBULIN.get(event.code, 0):
+        return _read_as(event, round(100 * value, 1), "g/L", site)
+    return _unclear(event, "in g/L")

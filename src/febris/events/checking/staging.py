@@ -1,18 +1,35 @@
-"""The first step for a table: type what is plain, and keep the rest as text for Python to read.
+"""The cells of a table: what is plain is typed in SQL, and the rest is read by Python.
 
 Asking Parquet whether any row needs a repair is far quicker than trying it on every row at each
 scan, so a repair that no row needs is left out of the views.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from itertools import compress
 
-from febris.events.checking.cells import BLANKS, FORMULA_GUARD, MAX_CELL_BYTES, PADDING, ROUNDED_ID
+from febris.errors import InputError
+from febris.events.checking.cells import (
+    BLANKS,
+    FORMULA_GUARD,
+    MAX_CELL_BYTES,
+    PADDING,
+    ROUNDED_ID,
+    trimmed,
+)
 from febris.events.checking.columns import LABELS
 from febris.events.checking.content import Flaw
 from febris.events.checking.numbers import DECIMAL, PLAIN_SHAPES, THREE_DECIMALS, WHOLE
-from febris.events.checking.times import EARLIEST, LATEST, NO_END_DAYS, REST_OF_DAY
+from febris.events.checking.times import (
+    DAY_AND_MONTH,
+    EARLIEST,
+    LATEST,
+    NO_END_DAYS,
+    REST_OF_DAY,
+    Clock,
+    has_bare_time,
+    mixed_zones,
+)
 from febris.events.options import ReadOptions, zone_named
 from febris.events.schema import TIME_COLUMNS
 from febris.events.summer_time import SECOND_PASS
@@ -21,11 +38,13 @@ from febris.io.database import (
     Connection,
     column_types,
     define,
+    distinct,
     literal,
     occurs,
     one_of,
     select,
     spooled,
+    store,
 )
 
 _NO_TEXT, _NO_TIME = "NULL::VARCHAR", "NULL::TIMESTAMP"
@@ -54,6 +73,13 @@ _MEANT_END = f"""CASE
     WHEN ends_on_a_date AND end_time::TIME = '00:00' THEN end_time + INTERVAL '{REST_OF_DAY}'
     ELSE end_time
 END"""
+# Names the row at a position, for a source that is refused when a row cannot be read.
+Place = Callable[[int], str]
+
+# Spellings are read by the hour and their minutes added after, so that there are few of them.
+_MINUTES = r"([ T]\d\d?):([0-5]\d(?::[0-5]\d(?:\.\d+)?)?)"
+_HOUR_TYPES = {"by_hour": "VARCHAR", "hour": "TIMESTAMP", "is_zoned": "BOOLEAN"}
+_IS_UNREAD = f"hour = '{datetime.min}'"
 
 
 def staged_cells(
@@ -89,6 +115,73 @@ def staged_cells(
     filled = {name for name, cell in cells.items() if cell not in ("false", absent.get(name))}
     filled |= {name for name in TIME_COLUMNS if f"{name}_text" in filled}
     return define(connection, select({"position": "file_row_number"} | cells, relation)), filled
+
+
+def read_times(
+    connection: Connection, cells: str, filled: set[str], options: ReadOptions, place: Place | None
+) -> tuple[Clock, str]:
+    """The table's clock, and its cells with every time read, or else `datetime.min`.
+
+    Each spelling that is not plain ISO is read once, and joined back.
+    """
+    if not (names := [name for name in TIME_COLUMNS if f"{name}_text" in filled]):
+        return Clock.reading([], options)[0], cells
+    texts = " UNION ".join(f"SELECT DISTINCT {name}_text AS text FROM {cells}" for name in names)
+    by_hour = rf"regexp_replace(left(text, 200), '{_MINUTES}', '\1:00')"
+    texts = define(connection, f"SELECT text, {by_hour} AS by_hour FROM ({texts})", "TABLE")
+    births = distinct(connection, f"regexp_extract(text_value, '^{DAY_AND_MONTH}')", cells)
+    clock, written = Clock.reading(distinct(connection, "by_hour", texts), options, births)
+    if not written:
+        return clock, cells
+    rows = (
+        {"by_hour": text, "hour": str(clock.on_wall(hour)), "is_zoned": bool(hour.tzinfo)}
+        for text, hour in written.items()
+    )
+    minutes = f"('0:' || nullif(regexp_extract(text, '{_MINUTES}', 2), ''))::INTERVAL"
+    moment = f"if({_IS_UNREAD}, hour, coalesce(hour + {minutes}, hour)) AS moment"
+    hours = store(connection, _HOUR_TYPES, rows)
+    times = define(connection, f"SELECT *, {moment} FROM {texts} NATURAL JOIN {hours}", "TABLE")
+
+    def written_as(condition: str) -> str:
+        """The relation of the cells whose spelling meets the condition."""
+        each = (
+            f"SELECT subject_id, position, '{name}' AS name, {name}_text AS text FROM {cells} "
+            f"WHERE {name}_text IN (SELECT text FROM {times} WHERE {condition})"
+            for name in names
+        )
+        return f"({' UNION ALL '.join(each)})"
+
+    def refusal(condition: str, complaint: Callable[[str], str]) -> InputError:
+        first = (
+            f"SELECT position, name, text FROM {written_as(condition)} ORDER BY 1, 2 DESC LIMIT 1"
+        )
+        [(position, name, text)] = connection.sql(first).fetchall()
+        where = place(position) if place else "In the records"
+        return InputError(f"{where}: {name} {complaint(trimmed(text))}")
+
+    has_unread = datetime.min in written.values()
+    if place and has_unread and is_widespread(connection, written_as(_IS_UNREAD), cells, options):
+        raise refusal(_IS_UNREAD, clock.complaint)
+    is_bare = " OR ".join(f"{name}::TIME <> '00:00'" for name in TIME_COLUMNS)
+    has_offsets = clock.zone and not options.timezone
+    if has_offsets and (has_bare_time(written.values()) or occurs(connection, cells, is_bare)):
+        raise refusal("is_zoned", mixed_zones)
+    read = ", ".join(f"coalesce({name}, of_{name}.moment) AS {name}" for name in names)
+    joins = " ".join(
+        f"LEFT JOIN {times} of_{name} ON of_{name}.text = {name}_text" for name in names
+    )
+    columns = f"cells.* EXCLUDE ({', '.join(f'{name}_text' for name in names)}) REPLACE ({read})"
+    # They are stored, so that later scans need not join them again.
+    return clock, spooled(connection, f"SELECT {columns} FROM {cells} AS cells {joins}")
+
+
+def is_widespread(connection: Connection, faulty: str, rows: str, options: ReadOptions) -> bool:
+    """Whether more of a table's patients have a fault than a file may."""
+    [(touched,)], [(patients,)] = (
+        connection.sql(f"SELECT count(DISTINCT subject_id) FROM {relation}").fetchall()
+        for relation in (faulty, rows)
+    )
+    return bool(touched > options.tolerated_share * patients)
 
 
 def with_flaws(connection: Connection, cells: str, filled: set[str]) -> tuple[str, set[str]]:

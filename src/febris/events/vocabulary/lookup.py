@@ -4,23 +4,13 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from febris.events.schema import Kind
+from febris.events.schema import COURSES, Kind
 from febris.events.vocabulary.diagnoses import diagnosis_code
 from febris.events.vocabulary.dictionary import DIAGNOSIS, DRUG, IGNORE, TEST, corrections
-from febris.events.vocabulary.drugs import (
-    ANTIBIOTICS,
-    MEDICATIONS,
-    drugs_in,
-    split_names,
-)
+from febris.events.vocabulary.drugs import ANTIBIOTICS, MEDICATIONS, drugs_in, split_names
 from febris.events.vocabulary.text_values import leftover, mentions, route_in_name, route_of, spaced
 from febris.events.vocabulary.units import conversion
-from febris.events.vocabulary.variables import (
-    Variable,
-    find_variable,
-    folded,
-    variables,
-)
+from febris.events.vocabulary.variables import Variable, find_variable, folded, variables
 from febris.site import Site
 
 OTHER_MEASUREMENT = "other:"
@@ -28,7 +18,7 @@ DOSE_WORDS = ("local", "enteral", "systemic", "preparation")
 _LEFT_OUT = Variable("left_out", kind=Kind.MARKER)
 _LONGEST_NAME = 200
 _KINDS_OF = {
-    DRUG: (Kind.ANTIBIOTIC, Kind.MEDICATION, Kind.SUPPORT),
+    DRUG: COURSES,
     TEST: (Kind.MEASUREMENT, Kind.STATIC, Kind.MARKER, Kind.MICROBIOLOGY, Kind.ALLERGY),
     DIAGNOSIS: (Kind.DIAGNOSIS, Kind.MARKER, Kind.ALLERGY),
 }
@@ -143,13 +133,8 @@ def is_of_another_fluid(variable: Variable, words: str, site: Site) -> bool:
 
 def _infusion(written: str, site: Site) -> Found | None:
     variable = find_variable(_OF_AN_INFUSION.sub("", leftover(written, site, "preparation")), site)
-    is_infused = (
-        variable
-        and variable.kind == Kind.SUPPORT
-        and variable.unit
-        and "bolus" not in written.lower()
-    )
-    return Found(variable) if variable and is_infused else None
+    is_infused = variable and variable.kind == Kind.SUPPORT and variable.unit
+    return Found(variable) if variable and is_infused and "bolus" not in written.lower() else None
 
 
 def _level(written: str, site: Site) -> Found | None:
@@ -165,13 +150,9 @@ def level_of(drug: str, words: str, site: Site) -> Found:
     return Found(variable) if variable else Found(_LEFT_OUT, words=f"{drug} level")
 
 
-def _is_another_abbreviation(written: str, site: Site) -> bool:
-    """Outside an antibiogram, PT is a clotting time and PIP an airway pressure."""
-    return len(written) <= 3 and mentions("no_drug", written, site)
-
-
 def _drug(written: str, table: str, site: Site) -> Found | None:
-    if _is_another_abbreviation(written, site):
+    # Outside an antibiogram, PT is a clotting time and PIP an airway pressure.
+    if len(written) <= 3 and mentions("no_drug", written, site):
         return None
     codes, rest = split_names(written, site, table)
     # Any other word may change the meaning, as in "vancomycin desensitization".

@@ -6,31 +6,21 @@ from pathlib import Path
 
 from febris.display.prose import quoted, some_of
 from febris.errors import InputError
-from febris.events.checking.asides import is_telling
 from febris.events.checking.columns import REQUIRED, column_named
 from febris.events.options import ReadOptions
 from febris.events.unread import COULD_REVERSE, UNREAD
 from febris.events.vocabulary.dictionary import IGNORE
 from febris.events.vocabulary.lookup import find_code
-from febris.io.database import Connection, column_types, connect, define, literal, select, spooled
+from febris.io.database import Connection, column_types, connect, define, literal, select
 from febris.site import Site
 from febris.sources.events_file.layout import SheetLayout, is_flowsheet, layout_of
 from febris.sources.events_file.mapped_tables import Tables, files_in, header_score, mapped
 from febris.sources.events_file.mapping import SiteMapping, shipped_mappings
-from febris.sources.events_file.reshape import (
-    asides_of,
-    further_rows,
-    of_the_patient,
-    remark_of,
-    renamed,
-    unpivoted,
-    with_telling_remarks,
-)
+from febris.sources.events_file.reshape import events_of, united, with_telling_remarks
 from febris.sources.events_file.sheets import STRIDE, SUFFIXES, Sheet, open_sheets
 from febris.sources.table_files import Records, name_of
 from febris.sources.translation import Translation
 
-_MANY_WORDS = 200
 _LIKE_AN_ID = re.compile(r"(?i)mrn|patient|subject|person|case|fall|(\b|_)id\b")
 _STRIDE = STRIDE * 2**12  # between the positions of one table's rows and the next one's
 
@@ -73,10 +63,11 @@ def translate(connection: Connection, records: Records, options: ReadOptions) ->
     patients = f"SELECT {layouts[0].cells['subject_id']} FROM {sheets[0].scan}"
     for index, ((sheet, own), layout) in enumerate(zip(told, layouts, strict=True)):
         # A plain table's positions come free when it is copied.
-        if sheet.position or options.mapping or len(sheets) > 1 or not _is_plain(layout):
+        is_plain = "code" in layout.cells and not (layout.coded or layout.tested or layout.further)
+        if sheet.position or options.mapping or len(sheets) > 1 or not is_plain:
             layout.cells["position"] = _position(sheet, index)
         if "subject_id" in layout.cells and _holds_events(layout, mapping):
-            parts.append(_events(connection, sheet, layout, own, options))
+            parts.append(events_of(connection, sheet.scan, layout, own, site))
             unused += layout.unused
         else:
             passed_over.append(sheet.name)
@@ -116,7 +107,7 @@ def _of_declared_tables(tables: Tables, folder: SiteMapping, options: ReadOption
         _check([sheet], [layout], replace(mapping, codes={} if mapping.told_by else own_codes))
         layout.cells["position"] = _position(sheet, len(sheets))
         sheets.append(sheet)
-        parts.append(_events(tables.connection, sheet, layout, mapping, options))
+        parts.append(events_of(tables.connection, sheet.scan, layout, mapping, options.site))
     return replace(_together(tables.connection, sheets, parts, options.site), is_strict=False)
 
 
@@ -127,7 +118,7 @@ def _position(sheet: Sheet, index: int) -> str:
 def _together(
     connection: Connection, sheets: list[Sheet], parts: list[str], site: Site
 ) -> Translation:
-    relation = _united(connection, parts)
+    relation = united(connection, parts)
     types = column_types(connection, relation)
     zoned = [f"{name}::VARCHAR AS {name}" for name, kind in types.items() if "ZONE" in kind]
     if zoned and types["time"] == "VARCHAR":  # Beside text with offsets, they seem to have none.
@@ -135,28 +126,6 @@ def _together(
     if "remark" in types:
         relation = define(connection, with_telling_remarks(relation, site))
     return Translation(relation, place=lambda row: sheets[row // _STRIDE].place(row % _STRIDE))
-
-
-def _united(connection: Connection, parts: list[str]) -> str:
-    return define(connection, " UNION ALL BY NAME ".join(f"({part})" for part in parts))
-
-
-def _events(
-    connection: Connection,
-    sheet: Sheet,
-    layout: SheetLayout,
-    mapping: SiteMapping,
-    options: ReadOptions,
-) -> str:
-    layout.cells.setdefault("time", "NULL::VARCHAR")
-    relation = _united(connection, _parts(connection, sheet, layout, mapping, options))
-    if mapping == SiteMapping():
-        return f"FROM {relation}"
-    return renamed(relation, column_types(connection, relation), mapping, "code" in layout.cells)
-
-
-def _is_plain(layout: SheetLayout) -> bool:
-    return "code" in layout.cells and not (layout.coded or layout.tested or layout.further)
 
 
 def _holds_events(layout: SheetLayout, mapping: SiteMapping) -> bool:
@@ -189,38 +158,6 @@ def _check(sheets: list[Sheet], layouts: list[SheetLayout], mapping: SiteMapping
             f"Its columns are {some_of([header for header, _ in main.columns], 30)}.\n"
             "Rename them, or describe your own table, long or wide, with --mapping."
         )
-
-
-def _parts(
-    connection: Connection,
-    sheet: Sheet,
-    layout: SheetLayout,
-    mapping: SiteMapping,
-    options: ReadOptions,
-) -> list[str]:
-    """Queries for a sheet's events."""
-    parts = [further_rows(sheet.scan, layout, *further) for further in layout.further]
-    if "code" not in layout.cells:
-        is_wide = layout.coded or layout.has_cultures
-        return [unpivoted(sheet.scan, layout, mapping, options.site), *parts] if is_wide else parts
-    code, site, asides = layout.cells["code"], options.site, layout.asides
-    if sheet.scan.startswith("read_parquet"):  # It is scanned often, and few have such a cell.
-        asides = [cell for cell in asides if _has_telling_cell(connection, sheet, cell, site)]
-    remarks = layout.remarks | asides_of(asides, code, site)
-    remark = {"remark": remark_of(remarks)} if remarks else {}
-    parts.insert(0, select(layout.cells | remark, sheet.scan))
-    if layout.coded:
-        parts.append(f"FROM {spooled(connection, of_the_patient(sheet.scan, layout))}")
-    if layout.tested:
-        parts.append(unpivoted(sheet.scan, replace(layout, coded=[]), mapping, options.site))
-    return parts
-
-
-def _has_telling_cell(connection: Connection, sheet: Sheet, cell: str, site: Site) -> bool:
-    """A column of many different words is taken to have one."""
-    words = f"SELECT DISTINCT {cell}::VARCHAR AS word FROM {sheet.scan} WHERE trim(word) >= 'A'"
-    found = connection.sql(f"{words} LIMIT {_MANY_WORDS}").fetchall()
-    return len(found) == _MANY_WORDS or any(is_telling(word, site) for (word,) in found)
 
 
 def _named_in_answers(sheet: Sheet, layout: SheetLayout, patients: str, site: Site) -> list[str]:

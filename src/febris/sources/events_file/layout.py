@@ -5,9 +5,13 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from febris.errors import InputError
-from febris.events.checking.asides import aside_columns
 from febris.events.checking.cells import Unreadable
-from febris.events.checking.columns import column_named, match_columns, remark_columns
+from febris.events.checking.columns import (
+    aside_columns,
+    column_named,
+    match_columns,
+    remark_columns,
+)
 from febris.events.schema import Kind
 from febris.events.vocabulary.dictionary import IGNORE
 from febris.events.vocabulary.drugs import antibiotic_code
@@ -18,14 +22,7 @@ from febris.site import Site
 from febris.sources.events_file.mapping import HOLDS_CODES, OTHERS, MappedCode, SiteMapping
 from febris.sources.events_file.sheets import Sheet
 
-_ADMISSION = (
-    "admitted",
-    "admissiondate",
-    "dateofadmission",
-    "admitdate",
-    "dateadmis",
-    "dateofhospitalisation",
-)
+_ADMISSION = re.compile(r"admitted|admi(ssion|t)date|dateof(admission|hospitalisation)|dateadmis")
 _MARKERS = re.compile(r"(?i)esbl|mrsa|vre|ampc|carbapenemase|mec[ac]|van[ab]|kpc|ndm|beta.?lact\w*")
 _SYSTEM = ("codesystem", "codetype", "icdversion", "vocabulary", "vocabularyid", "system")
 # Columns such as dx2 and organism_3.
@@ -171,7 +168,7 @@ def _target(
 ) -> MappedCode | None:
     if not is_long and (target := mapping.target(header)):
         return target
-    if has_antibiograms and folded(header) in _ADMISSION:
+    if has_antibiograms and _ADMISSION.fullmatch(folded(header)):
         return MappedCode("hospital_admission")
     found = read_code(header, site) if header and not remark_columns([header]) else None
     if found is None:

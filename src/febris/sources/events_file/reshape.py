@@ -1,21 +1,24 @@
 """SQL that turns a site's long or wide table into the columns of the events table."""
 
+import re
 from collections.abc import Mapping
+from dataclasses import replace
 
-from febris.events.checking.asides import telling_pattern
 from febris.events.checking.cells import ASIDE, BLANKS, NO, STATUS
+from febris.events.checking.meaning import RESISTANCE, TAKES_BACK
 from febris.events.checking.staging import is_filled, looked_up, lowered
-from febris.events.schema import Kind
+from febris.events.schema import COURSES, Kind
 from febris.events.vocabulary.dictionary import DIAGNOSIS, DRUG, IGNORE, TEST
+from febris.events.vocabulary.drugs import names_an_antibiotic
 from febris.events.vocabulary.lookup import read_code
-from febris.events.vocabulary.text_values import spellings
-from febris.io.database import literal, select
+from febris.events.vocabulary.text_values import spaced, spellings
+from febris.io.database import Connection, column_types, define, literal, select, spooled
 from febris.site import Site
 from febris.sources.events_file.layout import CodeColumn, SheetLayout
 from febris.sources.events_file.mapping import HOLDS_CODES, OTHERS, SiteMapping
 
-_COURSES = (Kind.ANTIBIOTIC, Kind.MEDICATION, Kind.SUPPORT)
 _KINDS: dict[str | None, str] = {"tests": TEST, "drugs": DRUG, "diagnoses": DIAGNOSIS}
+_MANY_WORDS = 200
 _IDS = ("subject_id", "stay_id")
 _IS_A_DATE = r"\d[-./:]\d.*\d[-./:]\d|^\d{8}|\d{4}.*[A-Za-z]{3}|[A-Za-z]{3}.*\d{4}"
 # A column `unit` may as well name the ward.
@@ -28,14 +31,57 @@ _OF_A_CULTURE = ("text_value", "specimen", "organism", "antibiotic")
 _PER_EVENT = ("time", "end_time", "unit", "numeric_value", "remark", *_OF_A_CULTURE)
 
 
-def remark_of(remarks: Mapping[str, str]) -> str:
+def events_of(
+    connection: Connection, scan: str, layout: SheetLayout, mapping: SiteMapping, site: Site
+) -> str:
+    """A query for the events of one sheet."""
+    layout.cells.setdefault("time", "NULL::VARCHAR")
+    is_long, parts = "code" in layout.cells, []
+    if is_long:
+        remarks = layout.remarks | _asides_of(connection, scan, layout, site)
+        parts.append(
+            select(layout.cells | ({"remark": _remark_of(remarks)} if remarks else {}), scan)
+        )
+        if layout.coded:
+            parts.append(f"FROM {spooled(connection, _of_the_patient(scan, layout))}")
+        if layout.tested:
+            parts.append(_unpivoted(scan, replace(layout, coded=[]), mapping, site))
+    elif layout.coded or layout.has_cultures:
+        parts.append(_unpivoted(scan, layout, mapping, site))
+    parts += [_further_rows(scan, layout, *further) for further in layout.further]
+    relation = united(connection, parts)
+    if mapping == SiteMapping():
+        return f"FROM {relation}"
+    return _renamed(relation, column_types(connection, relation), mapping, is_long)
+
+
+def united(connection: Connection, parts: list[str]) -> str:
+    return define(connection, " UNION ALL BY NAME ".join(f"({part})" for part in parts))
+
+
+def _remark_of(remarks: Mapping[str, str]) -> str:
     cells = (f"{literal(word)} || {cell}::VARCHAR" for cell, word in remarks.items())
     return f"nullif(concat_ws('; ', {', '.join(cells)}), '')" if remarks else "NULL::VARCHAR"
 
 
-def asides_of(cells: list[str], code: str, site: Site) -> dict[str, str]:
+def _asides_of(
+    connection: Connection, scan: str, layout: SheetLayout, site: Site
+) -> dict[str, str]:
     """As further remarks of a long table: the cells under unknown headers that could matter."""
-    pattern = literal("(?i)" + telling_pattern(site).replace(" ", "[ _-]")) if cells else ""
+    words = dict.fromkeys(word for words in TAKES_BACK.values() for word in words)
+    telling = rf"^ *(?:{'|'.join(spellings(site)[word].pattern for word in words)})\b|{RESISTANCE}"
+
+    def may_matter(cell: str) -> bool:
+        """A column of many different words is taken to."""
+        query = f"SELECT DISTINCT {cell}::VARCHAR AS word FROM {scan} WHERE trim(word) >= 'A'"
+        found = [word for (word,) in connection.sql(f"{query} LIMIT {_MANY_WORDS}").fetchall()]
+        return len(found) == _MANY_WORDS or any(
+            re.search(telling, spaced(word)) or names_an_antibiotic(word, site) for word in found
+        )
+
+    # Parquet is scanned often, and is quickly asked whether a column has such a cell at all.
+    cells = filter(may_matter if scan.startswith("read_parquet") else None, layout.asides)
+    pattern, code = literal("(?i)" + telling.replace(" ", "[ _-]")), layout.cells["code"]
     return {
         f"(CASE WHEN {text} NOT BETWEEN '0' AND '9~' AND (regexp_matches({text}, {pattern}) "
         f"OR {code}::VARCHAR ILIKE '%allerg%') THEN replace({text}, ';', ',') END)": ASIDE
@@ -46,16 +92,16 @@ def asides_of(cells: list[str], code: str, site: Site) -> dict[str, str]:
 def with_telling_remarks(relation: str, site: Site) -> str:
     """Without the remarks that change nothing, which could make every row's content its own."""
     patterns = "|".join(spellings(site)[word].pattern for word in _TELLING + _MORE_TELLING)
-    spaced = r"regexp_replace(lower(remark), '[\s_.-]+', ' ', 'g')"
+    plain = r"regexp_replace(lower(remark), '[\s_.-]+', ' ', 'g')"
     words = rf"\b({patterns}|{_OF_A_LENGTH})\b"
-    is_telling = f"regexp_matches({spaced}, {literal(words)})"
+    is_telling = f"regexp_matches({plain}, {literal(words)})"
     is_read_whole = "regexp_matches(lower(code::VARCHAR), 'allerg|cult|suscept|sensit|antibiogram')"
     has_status = f"contains(remark, {literal(STATUS)}) OR contains(remark, {literal(ASIDE)})"
     remark = f"CASE WHEN {has_status} OR {is_read_whole} OR {is_telling} THEN remark END"
     return f"SELECT * REPLACE ({remark} AS remark) FROM {relation}"
 
 
-def renamed(relation: str, columns: Mapping[str, str], mapping: SiteMapping, is_long: bool) -> str:
+def _renamed(relation: str, columns: Mapping[str, str], mapping: SiteMapping, is_long: bool) -> str:
     """A long table, whose `columns` have our names and these types, in our codes and words."""
     codes = {name: target.code for name, target in mapping.codes.items()}
     units = {name: target.unit for name, target in mapping.codes.items() if target.unit}
@@ -79,18 +125,15 @@ def renamed(relation: str, columns: Mapping[str, str], mapping: SiteMapping, is_
         cells |= {n: rf"regexp_replace({n}::VARCHAR, '\.0$', '')" for n in _IDS if n in columns}
     for owner, words in mapping.values.items():
         is_column = owner in columns
-        applies = (
-            "true"
-            if is_column
-            else f"regexp_replace({lowered(code)}, '^test: ', '') = {literal(owner)}"
-        )
+        is_of_code = f"regexp_replace({lowered(code)}, '^test: ', '') = {literal(owner)}"
+        applies = "true" if is_column else is_of_code
         for name in columns.keys() & ({owner} if is_column else {"numeric_value", "text_value"}):
             word = f"CASE WHEN {applies} THEN {looked_up(name, words)} END"
             cells[name] = f"coalesce({word}, {cells[name]}::VARCHAR)"
     return f"FROM ({select(cells, relation)}) WHERE code IS DISTINCT FROM {literal(IGNORE)}"
 
 
-def of_the_patient(scan: str, layout: SheetLayout) -> str:
+def _of_the_patient(scan: str, layout: SheetLayout) -> str:
     """The first row of each value in a long table's columns such as `age` and `allergies`.
 
     It has no position, so a fault in it is named and never refuses the file.
@@ -105,7 +148,7 @@ def of_the_patient(scan: str, layout: SheetLayout) -> str:
     )
 
 
-def further_rows(scan: str, layout: SheetLayout, name: str, cell: str) -> str:
+def _further_rows(scan: str, layout: SheetLayout, name: str, cell: str) -> str:
     """A row for each second diagnosis or organism."""
     shared = ["subject_id", "time", "available_time", "stay_id", "position"]
     shared += ["specimen", "specimen_id"] if name == "organism" else []
@@ -114,7 +157,7 @@ def further_rows(scan: str, layout: SheetLayout, name: str, cell: str) -> str:
     return f"FROM ({select(cells, scan)}) WHERE {is_filled(name)}"
 
 
-def unpivoted(scan: str, layout: SheetLayout, mapping: SiteMapping, site: Site) -> str:
+def _unpivoted(scan: str, layout: SheetLayout, mapping: SiteMapping, site: Site) -> str:
     """A row for each filled cell of the coded and tested columns, with the rest of its own row."""
     row = {"end_time": "NULL"} | layout.cells
     events = [_event(one, layout, row, mapping, site) for one in layout.coded]
@@ -130,7 +173,7 @@ def unpivoted(scan: str, layout: SheetLayout, mapping: SiteMapping, site: Site) 
         own["code"] = (
             f"CASE WHEN {is_tested} THEN 'susceptibility' WHEN {is_cultured} THEN 'culture' END"
         )
-        events.append(own | {"remark": remark_of(layout.remarks)})
+        events.append(own | {"remark": _remark_of(layout.remarks)})
     if layout.has_cultures and layout.tested:
         row.setdefault("isolate_id", f"({row['position']} + 1)::VARCHAR")
     structs = []
@@ -154,19 +197,16 @@ def _event(
         return {"code": f"CASE WHEN {is_filled(cell)} THEN {cell} END", "end_time": end_time}
     found = read_code(target.code, site)
     kind = found.variable.kind if found else None
-    nothing = BLANKS + NO if kind in (*_COURSES, Kind.MARKER, Kind.DIAGNOSIS) else BLANKS
+    nothing = BLANKS + NO if kind in (*COURSES, Kind.MARKER, Kind.DIAGNOSIS) else BLANKS
     event = {
         "code": f"CASE WHEN {is_filled(cell, nothing)} THEN {literal(target.code)} END",
         "numeric_value": cell,
         "unit": literal(target.unit) if target.unit else "NULL",
         # A remark on the whole row may be on any of its values.
-        "remark": remark_of(one.remarks | (layout.remarks if len(layout.coded) == 1 else {})),
+        "remark": _remark_of(one.remarks | (layout.remarks if len(layout.coded) == 1 else {})),
     }
-    if (
-        one.unit
-        and kind in (Kind.MEASUREMENT, Kind.STATIC, *_COURSES)
-        and not (found and found.unit)
-    ):
+    takes_a_unit = kind in (Kind.MEASUREMENT, Kind.STATIC, *COURSES) and found and not found.unit
+    if one.unit and takes_a_unit:
         is_unit = f"regexp_matches({lowered(one.unit)}, {literal(_IS_A_UNIT)})"
         written = f"CASE WHEN {is_unit} THEN {one.unit}::VARCHAR END"
         stated = f"coalesce({looked_up(one.unit, mapping.units)}, {written})"
@@ -181,4 +221,4 @@ def _event(
         is_date = f"regexp_matches({cell}::VARCHAR, {literal(_IS_A_DATE)})"
         event["time"] = f"if({is_date}, {cell}::VARCHAR, {row['time']}::VARCHAR)"
         event["numeric_value"] = f"CASE WHEN NOT {is_date} THEN {cell}::VARCHAR END"
-    return event | {"end_time": end_time} if kind in _COURSES else event
+    return event | {"end_time": end_time} if kind in COURSES else event

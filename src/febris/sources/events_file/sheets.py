@@ -17,7 +17,7 @@ import duckdb
 from febris.display.prose import quoted
 from febris.errors import InputError
 from febris.events.checking.cells import MAX_CELL_BYTES, PADDING
-from febris.events.checking.written_times import Place
+from febris.events.checking.staging import Place
 from febris.io.database import Connection, identifier, literal, occurs, scratch_file
 from febris.io.text_files import is_gzipped, open_text
 from febris.sources.events_file.workbooks import worksheets

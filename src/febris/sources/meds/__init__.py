@@ -11,15 +11,16 @@ from febris.events.vocabulary.drugs import antibiotic_code, medication_code
 from febris.events.vocabulary.lookup import find_code
 from febris.events.vocabulary.text_values import route_in_name
 from febris.io.database import Connection
+from febris.io.outputs import FolderFormat
 from febris.io.typed import Pattern
 from febris.site import Site
 from febris.sources import mimic_iv
 from febris.sources.loinc_names import analyte_named
-from febris.sources.meds.writing import FOLDER
 from febris.sources.relational import Workbench
 from febris.sources.table_files import parts
 from febris.sources.translation import Translation
 
+FOLDER = FolderFormat("meds", "febris.json")  # as `febris convert` writes it
 _MIMIC_EVENTS = ("labevents", "chartevents", "outputevents", "inputevents", "procedureevents")
 _MIMIC_VIEWS = (*_MIMIC_EVENTS, "prescriptions", "emar", "d_items")
 _DRUG_SYSTEMS = re.compile(r"(?i)(rxnorm( extension)?|ndc|atc)/")

@@ -5,6 +5,7 @@ The source `eicu` declares its tables in `eicu/eicu_tables.toml` and translates 
 SQL is the same whatever is there.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -21,7 +22,7 @@ from febris.io.database import SQL_TYPES, Connection, distinct, identifier, lite
 from febris.io.typed import Amount
 from febris.site import Site
 from febris.sources.relational.declared import DeclaredTable, declared_tables, expose
-from febris.sources.relational.patterns import patterns_by_use
+from febris.sources.relational.patterns import SourcePattern
 from febris.sources.table_files import find_table
 from febris.sources.translation import Translation
 
@@ -170,15 +171,13 @@ class Workbench:
 
         The patterns are written into it, since DuckDB compiles only a constant pattern once.
         """
-        for use, rows in patterns_by_use(self.site).items():
-            cases = " ".join(
-                f"WHEN regexp_matches(lower(written), {literal(row.pattern.pattern)}) "
-                f"THEN {literal(row.meaning)}"
-                for row in rows
-            )
+        cases: dict[str, str] = defaultdict(str)
+        for row in self.site.table("source_patterns", SourcePattern):
+            is_found = f"regexp_matches(lower(written), {literal(row.pattern.pattern)})"
+            cases[identifier(f"match_{row.use}")] += f"WHEN {is_found} THEN {literal(row.meaning)} "
+        for name, whens in cases.items():
             self.connection.execute(
-                f"CREATE OR REPLACE TEMP MACRO {identifier(f'match_{use}')}(written) "
-                f"AS CASE {cases} END"
+                f"CREATE OR REPLACE TEMP MACRO {name}(written) AS CASE {whens} END"
             )
 
 
