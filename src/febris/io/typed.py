@@ -53,7 +53,7 @@ def listed(cell: str) -> tuple[str, ...]:
     return tuple(item.strip() for item in cell.split(";") if item.strip())
 
 
-def parsed(kind: type[T], cells: Mapping[str, Any], place: str, site: object = None) -> T:
+def parsed(kind: Callable[..., T], cells: Mapping[str, Any], place: str, site: object = None) -> T:
     """A dataclass from a row. An empty cell takes its field's default; `class_` reads `class`."""
     values = {}
     for name, (annotation, is_needed) in _annotations(kind).items():

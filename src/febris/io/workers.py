@@ -67,7 +67,7 @@ def _next_result(
         if window[0][1].done():
             break
         if future.cancel():
-            window[place] = shard, (own := Future())
+            window[place] = shard, (own := Future[Result]())
             try:
                 own.set_result(job(shard))
             except Exception as error:  # It is raised below, in its turn.
