@@ -15,9 +15,11 @@ from fhir_resources import bundle, order, when
 from hook_calls import INJURED, VIEW, call_for
 from starlette.testclient import TestClient
 
+from febris.sepsis.forecast import Model
 from febris.sepsis.unit.log import AdviceLog
 from febris.web import Tools, create_app
 
+MODEL = Path(__file__).parents[1] / "stored" / "model-3"
 RECORD = [*INJURED, order("Vancomycin")]
 
 
@@ -48,7 +50,7 @@ def answers(client):
 @pytest.mark.skipif(sys.platform != "linux", reason="It finds the helpers in /proc.")
 def test_helpers_answer_as_the_server_does_and_it_goes_on_without_them(tmp_path, monkeypatch):
     monkeypatch.setenv("FEBRIS_WORKERS", "2")
-    app = create_app(Tools(log=(log := AdviceLog(tmp_path / "log.db"))))
+    app = create_app(Tools(Model.load(MODEL), log=(log := AdviceLog(tmp_path / "log.db"))))
     client, pool = TestClient(app, base_url="http://localhost"), app.state.pool
     alone, others = answers(client), children_of(os.getpid())
     assert [status for status, *_ in alone] == [200, 200, 422, 200]

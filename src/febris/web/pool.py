@@ -122,18 +122,18 @@ class Pool:
     @contextmanager
     def with_helpers(self) -> Iterator[None]:
         """One for each core. They load their code one by one, which leaves a core for requests."""
-        tools = self._context.tools
-        job = partial(_do, self._context._replace(tools=tools.for_helpers()))
+        tools, count = self._context.tools, self._cores if self._cores > 1 else 0
+        job = pickle.dumps(partial(_do, self._context._replace(tools=tools.for_helpers())))
+        first_task = pickle.dumps(partial(_warm_up, tools.examples))
 
         def start_all() -> None:
             for exchange in helpers:
-                with suppress(*_HELPER_LOST):
-                    exchange(pickle.dumps(job))
-                    exchange(pickle.dumps(partial(_warm_up, tools.examples)))
+                with suppress(*_HELPER_LOST):  # as when the server is stopped meanwhile
+                    exchange(job)
+                    exchange(first_task)
                     self._idle.put(exchange)
 
         with ExitStack() as stack:
-            count = self._cores if self._cores > 1 else 0
             helpers = [stack.enter_context(helper_process()) for _ in range(count)]
             threading.Thread(target=start_all).start()
             yield

@@ -17,6 +17,7 @@ from febris.sepsis.advice import Advice, advise
 from febris.sepsis.advice.brief import Brief
 from febris.sepsis.antibiogram import Antibiogram
 from febris.sepsis.cohort import Cohort, SepsisStay
+from febris.sepsis.forecast import Model
 from febris.sepsis.forecaster import Forecaster
 from febris.sepsis.unit.log import AdviceLog
 from febris.site import Site
@@ -76,9 +77,10 @@ class Tools:
         return advise(record, self.model, at, site, antibiogram=self.antibiogram, **asked)
 
     def for_helpers(self) -> "Tools":
-        """What a decision needs, and none of the records that the server was given."""
-        network = replace(self.network)  # without its caches
-        return replace(self, network=network, cohort=None, population_source=None, ward_source=None)
+        """What a decision needs, without caches or the records that the server was given."""
+        model = replace(self.model) if isinstance(self.model, Model) else self.model
+        no_records: Any = dict.fromkeys(("cohort", "population_source", "ward_source"))
+        return replace(self, model=model, network=replace(self.network), **no_records)
 
     def warm_up(self, examples: Sequence[SepsisExample]) -> None:
         """Fill the caches and read what was named, so that a fault shows at once."""
