@@ -81,8 +81,9 @@ class Layout:
     def flags(self, regimens: Sequence[Iterable[str]]) -> NDArray[np.bool_]:
         """By [regimen, drug]."""
         flags = np.zeros((len(regimens), len(self.drugs)), bool)
-        for row, regimen in zip(flags, regimens, strict=True):
-            row[[self.column_of[drug] for drug in regimen]] = True
+        for row, regimen in enumerate(regimens):
+            for drug in regimen:
+                flags[row, self.column_of[drug]] = True
         return flags
 
     def regimen(self, flags: ArrayLike) -> tuple[str, ...]:
@@ -157,6 +158,8 @@ class Timeline:
         def matched(
             grid: Floats, names: Sequence[str], wanted: Sequence[str], gap: float
         ) -> Floats:
+            if names == wanted:
+                return grid
             padded = np.column_stack([grid, np.full(len(grid), gap, np.float32)])
             return padded[:, [names.index(name) if name in names else -1 for name in wanted]]
 

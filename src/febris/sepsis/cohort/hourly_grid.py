@@ -154,7 +154,7 @@ def _timeline_over(
     since = moment_of(stay.admission if onset is None else min(stay.admission, onset))
     times, drugs = times_of(moments), layout.stand_ins
     cover, earlier = cover_by_time(patient.record, times, drugs, patient.site, since)
-    facts, backgrounds = facts_by_time(patient, moments, layout.facts, cover, earlier)
+    facts, backgrounds = facts_by_time(patient, onset, moments, layout.facts, cover, earlier)
     timeline = Timeline(
         subject_id=patient.record.subject_id,
         stay_id=stay.stay_id,

@@ -1,6 +1,7 @@
 """A timeline's inputs about the infection: what grew, what covers it, and where it is."""
 
-from collections.abc import Iterable, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import lru_cache
@@ -49,48 +50,43 @@ def cover_by_time(
     """`Timeline.cover` and `.earlier`: [time, drug], each by the reports available at its time."""
     cover, earlier = np.zeros((2, len(times), len(drugs)), np.float32)
     rows = [row for row in microbiology_rows(record) if says_something(row, site)]
-    if not rows or not len(times):
-        return cover, earlier
-    sampled = np.array([ticks(row.time) for row in rows if row.time], "datetime64[us]")
-    available = np.array([ticks(reported(row)) for row in rows], "datetime64[us]")
-    policy = Policy.of(site)
-    since = np.minimum(times - np.timedelta64(policy.lookback), np.datetime64(stay_start))
-    is_remembered = sampled >= times[0] - np.timedelta64(policy.history)
+    policy, moments = Policy.of(site), times.tolist() if rows else []
 
-    def isolates(chosen: np.ndarray) -> list[Isolate]:
-        own = [rows[index] for index in np.flatnonzero(chosen)]
-        return [one for sample in samples_of(own, site) for one in sample.isolates]
+    def since(moment: datetime) -> datetime:
+        return min(moment - policy.lookback, stay_start)
 
-    # Cover changes only when a report arrives or a sample lapses, so each state is judged once.
-    arrived = np.searchsorted(np.sort(available), times, side="right")
-    states = arrived + np.searchsorted(sampled, since)
-    for row in np.flatnonzero(np.diff(states, prepend=-1)):
-        is_known, is_current = available <= times[row], sampled >= since[row]
-        current = isolates(is_known & is_current)
-        carried = isolates(is_known & ~is_current & is_remembered)
+    def isolates(moment: datetime, first: datetime, stop: datetime) -> list[Isolate]:
+        sampled = (row for row in rows if row.time and first <= row.time < stop)
+        samples = samples_of([row for row in sampled if reported(row) <= moment], site)
+        return [isolate for sample in samples for isolate in sample.isolates]
+
+    # Cover changes only when a report arrives or a sample lapses.
+    arrivals = {bisect_left(moments, time) for time in set(map(reported, rows))}
+    lapses = {bisect_right(moments, time, key=since) for time in {r.time for r in rows if r.time}}
+    for place in sorted((arrivals | lapses) - {len(moments)}):
+        moment = moments[place]
+        current = isolates(moment, since(moment), datetime.max)
+        carried = isolates(moment, moments[0] - policy.history, since(moment))
         carried += (one for one in current if not one.needs_cover)  # as on a screen
-        cover[row:] = _levels((one for one in current if one.needs_cover), drugs, site)
-        earlier[row:] = _levels((one for one in carried if one.role is Role.PATHOGEN), drugs, site)
+        pathogens = frozenset(one.traits for one in current if one.needs_cover)
+        cover[place:] = _levels(pathogens, drugs, site)
+        pathogens = frozenset(one.traits for one in carried if one.role is Role.PATHOGEN)
+        earlier[place:] = _levels(pathogens, drugs, site)
     return cover, earlier
 
 
-def _levels(isolates: Iterable[Isolate], drugs: tuple[str, ...], site: Site) -> list[float]:
-    each = [_expected_to_work(isolate.traits, drugs, site) for isolate in isolates]
-    by_drug = zip(*each, strict=True) if each else [()] * len(drugs)
+@lru_cache(maxsize=4096)
+def _levels(pathogens: frozenset[Traits], drugs: tuple[str, ...], site: Site) -> list[float]:
+    by_drug = ({expected_to_work(one, drug, site) for one in pathogens} for drug in drugs)
     return [_LEVELS[True in found, False in found] for found in by_drug]
 
 
-@lru_cache(maxsize=4096)
-def _expected_to_work(traits: Traits, drugs: tuple[str, ...], site: Site) -> list[bool | None]:
-    return [expected_to_work(traits, drug, site) for drug in drugs]
-
-
 def facts_by_time(
-    patient: History, moments: Ticks, names: Sequence[str], *cover: Floats
+    patient: History, onset: int | None, moments: Ticks, names: Sequence[str], *cover: Floats
 ) -> tuple[Floats, tuple[tuple[int, Background], ...]]:
     """`Timeline.facts` and `.backgrounds`, given the grids of `cover_by_time`."""
     facts, backgrounds = np.zeros((len(moments), len(FACTS)), np.float32), []
-    for row, known in _snapshots(patient, moments, np.hstack(cover)) if names else ():
+    for row, known in _snapshots(patient, onset, moments, np.hstack(cover)) if names else ():
         infection = infection_of(known)
         backgrounds.append((row, background_of(known, infection)))
         facts[row:, : len(_OF_INFECTION)] = [
@@ -106,22 +102,27 @@ def facts_by_time(
     return facts[:, [FACTS.index(name) for name in names]], tuple(backgrounds)
 
 
-def _snapshots(patient: History, moments: Ticks, cover: Floats) -> list[tuple[int, Snapshot]]:
+def _snapshots(
+    patient: History, onset: int | None, moments: Ticks, cover: Floats
+) -> Iterator[tuple[int, Snapshot]]:
     """By row: at time zero, and after each diagnosis or report that could change the infection.
 
     The network reads these only at the decision's own row, so for advice the latest is enough.
     """
     if isinstance(patient, Snapshot):
-        return [(0, patient)]
+        yield 0, patient
+        return
     codes = "infection_source", "hospital_admission", *patient.record.codes_of(Kind.DIAGNOSIS)
-    reports = (
-        row for row in microbiology_rows(patient.record) if says_something(row, patient.site)
-    )
-    times = np.concatenate([patient.chart.rows(code).available for code in codes])
-    times = np.append(times, np.array([ticks(reported(row)) for row in reports], np.int64))
-    told = moments.searchsorted(times[times <= moments[-1]]).tolist()
-    changed = (np.flatnonzero(np.diff(cover, axis=0).any(axis=1)) + 1).tolist()
-    return [(row, patient.at(moment_of(moments[row]))) for row in sorted({0, *told, *changed})]
+    rows = (row for row in microbiology_rows(patient.record) if says_something(row, patient.site))
+    times = [time for code in codes for time in patient.chart.rows(code).available.tolist()]
+    told = moments.searchsorted([*times, *map(ticks, set(map(reported, rows)))]).tolist()
+    changed = (np.flatnonzero((cover[1:] != cover[:-1]).any(axis=1)) + 1).tolist()
+    known = None
+    for row in sorted({0, *told, *changed} - {len(moments)}):
+        before, known = known, patient.at(moment_of(moments[row]))
+        if before and before.onset and ticks(before.onset) == onset:
+            known.keep_stay_of(before)  # The whole record agrees, so no later row changes them.
+        yield row, known
 
 
 def with_chance(timeline: Timeline, layout: Layout, site: Site) -> Timeline:
