@@ -120,6 +120,7 @@ def test_every_kind_of_alert_is_explained():
     kinds = {row["kind"] for row in rows if row["urgency"] not in ("note", "none")}
     assert "side_effect" in kinds
     assert kinds - names_in(DOCS / "sepsis.md") == set()
+    assert {row["alert"] for row in SHIPPED.rows("immune_alerts")} <= names_in(DOCS / "immune.md")
 
 
 def test_every_field_of_an_answer_is_explained():
