@@ -11,7 +11,7 @@ import pytest
 from event_files import HEADER, events_in, write_lines, write_rows
 
 from febris import InputError
-from febris.events.schema import EVENT_SCHEMA
+from febris.events.record import EVENT_SCHEMA
 from febris.io import text_files
 from febris.io.database import connect, literal
 from febris.sources import load_events

@@ -15,8 +15,8 @@ from febris.events import checked_events
 from febris.events.checking.in_database import check_table
 from febris.events.checking.times import moment
 from febris.events.options import ReadOptions
-from febris.events.record import Record, _columns
-from febris.events.schema import EVENT_SCHEMA, Event
+from febris.events.record import EVENT_SCHEMA, Record, _columns
+from febris.events.schema import Event
 from febris.events.unread import doubts
 from febris.io.database import connect
 from febris.site import SHIPPED

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from febris.errors import InputError
 from febris.events.options import zone_named
-from febris.events.schema import EVENT_SCHEMA, TIME_COLUMNS, CheckedEvents, Event, Kind
+from febris.events.schema import TIME_COLUMNS, CheckedEvents, Event, Kind
 from febris.events.summer_time import changes_near, on_clock_of, with_fold
 from febris.io.database import Connection
 from febris.site import SHIPPED, Site
@@ -26,6 +26,8 @@ HOUR = np.timedelta64(1, "h")
 # Every column takes part, so that the order of the source's rows can change nothing.
 _ORDER = ["subject_id", "code", "time", "available_time"]
 _ORDER += [name for name in Event._fields if name not in _ORDER]
+_TYPES = dict.fromkeys(TIME_COLUMNS, pa.timestamp("us")) | {"numeric_value": pa.float64()}
+EVENT_SCHEMA = pa.schema([(name, _TYPES.get(name, pa.string())) for name in Event._fields])
 _DTYPES = dict.fromkeys(TIME_COLUMNS, "datetime64[us]") | {"numeric_value": "float64"}
 _ROWS_PER_BATCH = 100_000
 _MANY_TEXTS = 5000

@@ -4,8 +4,6 @@ from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
 
-import pyarrow as pa
-
 from febris.site import SHIPPED, Site
 
 
@@ -59,5 +57,3 @@ class CheckedEvents(list[Event]):
 
 
 TIME_COLUMNS = ("time", "end_time", "available_time")
-_TYPES = dict.fromkeys(TIME_COLUMNS, pa.timestamp("us")) | {"numeric_value": pa.float64()}
-EVENT_SCHEMA = pa.schema([(name, _TYPES.get(name, pa.string())) for name in Event._fields])

@@ -69,11 +69,17 @@ def _without_repeats(
     matters = one_of("kind", kinds)
     # Even a column of NULLs slows this down.
     filled = ", ".join(name for name in Event._fields if name not in checked.empty)
-    distinct = f"SELECT DISTINCT {filled} FROM {checked.relation} WHERE {matters}"
-    distinct = define(connection, distinct, "TABLE")
-    if checked.tally.rows_of(*kinds) > _MAX_HOURS:
-        _refuse_overlong_records(connection, distinct, path)
-    return f"FROM {checked.relation} WHERE NOT {matters} UNION ALL BY NAME FROM {distinct}"
+    events, rows = f"FROM {checked.relation}", f"(FROM {checked.relation} WHERE {matters})"
+    # Most files have none, which their rows' hashes show far sooner.
+    [(has_repeats, is_long)] = connection.sql(
+        f"SELECT count(DISTINCT hash({filled})) < count(*), count(*) > {_MAX_HOURS} FROM {rows}"
+    ).fetchall()
+    if has_repeats:
+        rows = define(connection, f"SELECT DISTINCT {filled} FROM {rows}", "TABLE")
+        events += f" WHERE NOT {matters} UNION ALL BY NAME FROM {rows}"
+    if is_long:
+        _refuse_overlong_records(connection, rows, path)
+    return events
 
 
 def _refuse_overlong_records(connection: Connection, events: str, path: Path) -> None:

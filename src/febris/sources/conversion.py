@@ -11,7 +11,8 @@ import pyarrow.parquet as pq
 from febris.display.console import warn
 from febris.errors import InputError
 from febris.events.options import ReadOptions
-from febris.events.schema import EVENT_SCHEMA, Kind
+from febris.events.record import EVENT_SCHEMA
+from febris.events.schema import Kind
 from febris.events.vocabulary.drugs import antibiotics
 from febris.events.vocabulary.variables import variables
 from febris.io.database import Connection, literal, load_sql

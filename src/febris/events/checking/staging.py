@@ -129,7 +129,8 @@ def read_times(
     texts = " UNION ".join(f"SELECT DISTINCT {name}_text AS text FROM {cells}" for name in names)
     by_hour = rf"regexp_replace(left(text, 200), '{_MINUTES}', '\1:00')"
     texts = define(connection, f"SELECT text, {by_hour} AS by_hour FROM ({texts})", "TABLE")
-    births = distinct(connection, f"regexp_extract(text_value, '^{DAY_AND_MONTH}')", cells)
+    words = f"(SELECT DISTINCT text_value FROM {cells})"
+    births = distinct(connection, f"regexp_extract(text_value, '^{DAY_AND_MONTH}')", words)
     clock, written = Clock.reading(distinct(connection, "by_hour", texts), options, births)
     if not written:
         return clock, cells

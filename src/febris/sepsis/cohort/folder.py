@@ -15,8 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from febris.errors import InputError
-from febris.events.record import SHARD_PATIENTS, Record, RecordShard, record_shards
-from febris.events.schema import EVENT_SCHEMA
+from febris.events.record import EVENT_SCHEMA, SHARD_PATIENTS, Record, RecordShard, record_shards
 from febris.io.database import connect, literal
 from febris.io.outputs import FolderFormat
 from febris.io.workers import map_shards

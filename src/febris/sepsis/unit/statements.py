@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from febris.display.prose import quoted
 from febris.errors import InputError
-from febris.events.record import Record
-from febris.events.schema import EVENT_SCHEMA, Event, Kind
+from febris.events.record import EVENT_SCHEMA, Record
+from febris.events.schema import Event, Kind
 from febris.events.vocabulary.drugs import antibiotic_code
 from febris.sepsis.patient.history import Snapshot
 from febris.sepsis.patient.infection import BodySite
