@@ -13,8 +13,8 @@ import pytest
 
 from febris import InputError, Record, immune, sepsis
 from febris.events import checked_events
-from febris.immune.population.validation_page import validation_page
 from febris.immune.validation import FOLDER as VALIDATION_FOLDER
+from febris.immune.validation import validation_page
 from febris.io.outputs import FolderFormat
 from febris.sepsis.antibiogram.background import setting_of
 from febris.sepsis.evaluation import EVALUATION_FOLDER

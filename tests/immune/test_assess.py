@@ -58,7 +58,8 @@ def test_codes_expire_unless_chronic_and_the_future_is_unseen():
 def test_recurrent_needs_separate_episodes(days, finding, is_sign):
     answer = assess(record(*((day, "J18.9") for day in days)))
     assert findings(answer) == [finding]
-    assert answer.warning_signs["Two or more pneumonias in a year"] == is_sign
+    met = {sign["sign"]: sign["met"] for sign in answer.to_json()["warning_signs"]}
+    assert met["Two or more pneumonias in a year"] == is_sign
 
 
 def test_an_undated_code_is_never_a_second_episode():

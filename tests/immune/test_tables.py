@@ -101,7 +101,7 @@ def test_each_emergency_can_be_raised_by_its_own_row(rule):
     assert not assess(age=0.5, network=network).alerts
 
 
-def test_the_shipped_codes_and_names_pass_the_checks_that_a_sites_get():
+def test_the_shipped_codes_are_the_same_when_they_are_checked():
     site = SHIPPED.changed({"immune_findings": [{"finding": "eczema", "label": "Dermatitis"}]})
     checked = Network.load(site=site).catalogue
     rows = [*checked.findings.values(), *checked.marks.values()]
@@ -182,6 +182,26 @@ def test_a_site_can_add_a_finding_but_not_make_a_diagnosis_count():
 def test_a_sites_bad_row_is_refused(change):
     with pytest.raises(InputError):
         Network.load(site=SHIPPED.changed({"immune_findings": [{"finding": "eczema"} | change]}))
+
+
+@pytest.mark.parametrize(
+    ("table", "change"),
+    [
+        ("immune_findings", {"settled_by": "cd3;nonesuch"}),
+        ("immune_findings", {"signs": "eczema|nonesuch"}),
+        ("immune_marks", {"explains": "infection;nonesuch"}),
+        ("immune_marks", {"confirmed_by": "nonesuch"}),
+        ("immune_marks", {"category": "nonesuch"}),
+        ("immune_limits", {"finding": "nonesuch"}),
+        ("immune_emergencies", {"alert": "nonesuch"}),
+        ("immune_criteria", {"shows": "eczema|low_igg+nonesuch"}),
+        ("immune_snomed", {"finding": "nonesuch"}),
+    ],
+)
+def test_a_name_that_no_table_has_is_refused_with_its_row_and_column(table, change):
+    (key, name), *_ = SHIPPED.rows(table)[0].items()
+    with pytest.raises(InputError, match=f"{name}: {min(change)} is .*'nonesuch' is not"):
+        Network.load(site=SHIPPED.changed({table: [{key: name} | change]}))
 
 
 def test_a_flag_that_is_not_true_or_false_is_never_taken_for_false():

@@ -8,7 +8,6 @@ from itertools import zip_longest
 from operator import attrgetter
 
 from febris.display.prose import in_sentence
-from febris.errors import InputError
 from febris.events.vocabulary.variables import variables
 from febris.immune import rows
 from febris.immune.codes import CodeIndex, hpo_terms, terms_by_snomed, typed_code
@@ -49,8 +48,8 @@ class Catalogue:
             for rank, row in enumerate(strongest_first)
             if row.acute and row.likelihood_ratio() >= _LEAST_SHARED_RATIO
         }
-        if site.changes:  # The tests check the shipped tables.
-            self._check_references()
+        if site.changes:  # A wrong row is refused at once. The shipped ones are read when needed.
+            _ = self.concepts
 
     @cached_property
     def concepts(self) -> Mapping[str, rows.SnomedConcept]:
@@ -115,6 +114,7 @@ class Catalogue:
         """The code of each test that is read, and whether one result serves for life."""
         asked = [(*row.first_tests, *row.next_tests) for row in self.categories.values()]
         asked += [row.tests for row in self.criteria] + [row.tests for row in self.alerts.values()]
+        asked += [(row.negative,) for row in self.criteria]
         expiring = {limit.code for limit in self.limits if not self.findings[limit.finding].lasting}
         tests = {limit.code: limit.code not in expiring for limit in self.limits}
         others = [code for codes in asked for code in codes if code in variables(self.site)]
@@ -185,36 +185,6 @@ class Catalogue:
             return [row.name for row in found if row.name == owner or row.name in beneath]
         words = [spelling(word).removesuffix("s") for word in text.split()]
         return [row.name for row in found if all(_has_word(row, word) for word in words)]
-
-    def _check_references(self) -> None:
-        findings = {concept.finding for concept in self.concepts.values()}
-        findings.update(limit.finding for limit in self.limits)
-        findings.update(organism.finding for organism in self.organisms)
-        findings.update(*(sign.findings for sign in self.signs))
-        findings.update(*(row.suggested_by for row in self.diagnoses))
-        marks = {concept.mark for concept in self.concepts.values()}
-        categories = {mark.category for mark in self.marks.values() if mark.role == "diagnosis"}
-        tests: set[str] = set()
-        for mark in self.marks.values():
-            findings.update(set(mark.explains) - rows.GROUPS.keys(), mark.softens)
-            marks.update(mark.confirmed_by)
-            tests.update(mark.masks)
-        for row in self.findings.values():
-            findings.update(row.covers, row.repeats, row.cleared_by, *row.signs, *row.some_signs)
-            categories.update(row.categories)
-            tests.update(row.settled_by)
-        for rule in self.emergencies:
-            findings.update(rule.unless, *rule.signs)
-        for criterion in self.criteria:
-            shown = (name.split("+") for names in criterion.shows for name in names)
-            findings.update(criterion.lacks, [criterion.unexplained], *shown)
-            tests.update(criterion.tests, [criterion.negative])
-        unknown = (findings - {*self.findings}) | (categories - {*self.categories})
-        unknown |= (marks - {*self.marks}) | (tests - {*self.tests})
-        unknown |= {rule.alert for rule in self.emergencies} - {*self.alerts}
-        if name := min(filter(None, unknown), default=None):
-            kinds = "finding, mark, category, test or alert"
-            raise InputError(f"{self.site.origin}: there is no {kinds} {name!r}.")
 
 
 catalogue = cache(Catalogue)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from febris.errors import InputError
 from febris.events.options import ReadOptions
+from febris.events.schema import Kind
 from febris.events.vocabulary.variables import variables
 from febris.immune.child import typed
 from febris.immune.child.assessment import Assessment
@@ -86,8 +87,13 @@ def assess_file(
     from febris.display.console import sparing_the_others
     from febris.events.checking.times import moment
     from febris.immune.child.record import open_children, refuse_without_diagnoses
+    from febris.sources.small_files import small_file_records
 
     time, options = moment(at, options or ReadOptions())
+    few = [one for one in small_file_records(path, options) if subject in (None, one.subject_id)]
+    if len(few) == 1 and few[0].codes_of(Kind.DIAGNOSIS):  # It needs no database.
+        yield assess(few[0], at=time, **details)
+        return
     with open_children(path, options) as source:
         is_alone = subject is not None or len(source.subjects(2)) == 1
         if all(details.get(name) in (None, [], {}, ()) for name in _DETAILS):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from math import inf
 from typing import Annotated, Literal, get_args
 
@@ -28,10 +28,41 @@ Verdict = Literal["normal", "abnormal", "low", "high", "positive", "negative"]
 VERDICTS = get_args(Verdict)
 
 
-def _alternatives(cell: str, _site: object) -> frozenset[str]:
-    return frozenset(name.strip() for name in cell.split("|"))
+@cache
+def _column(table: str, column: str, site: Site) -> set[str]:
+    return {row[column] for row in site.rows(table)}
 
 
+def _known(table: str, column: str, name: str, site: Site) -> str:
+    if name not in _column(table, column, site):
+        raise Unwanted(f"in the column {column} of {table}, which {name!r} is not")
+    return name
+
+
+_finding = partial(_known, "immune_findings", "finding")
+
+
+def _alternatives(cell: str, site: Site) -> frozenset[str]:
+    return frozenset(_finding(name.strip(), site) for name in cell.split("|"))
+
+
+def _combinations(cell: str, site: Site) -> list[list[str]]:
+    ways = sorted({way.strip() for way in cell.split("|")})
+    return [[_finding(name, site) for name in way.split("+")] for way in ways]
+
+
+def _finding_or_group(name: str, site: Site) -> str:
+    return name if name in GROUPS else _finding(name, site)
+
+
+# A cell that names a row of another table.
+FindingName = Annotated[str, _finding]
+MarkName = Annotated[str, partial(_known, "immune_marks", "mark")]
+CategoryName = Annotated[str, partial(_known, "immune_categories", "category")]
+AlertName = Annotated[str, partial(_known, "immune_alerts", "alert")]
+TestCode = Annotated[str, partial(_known, "variables", "code")]
+JudgedTest = Annotated[str, partial(_known, "immune_limits", "code")]
+Findings = tuple[FindingName, ...]
 Signs = tuple[Annotated[frozenset[str], _alternatives], ...]  # `a|b;c`: either a or b, and c
 
 
@@ -41,18 +72,19 @@ def _identifier(name: str, _site: object) -> str:
     return name
 
 
-def weights_of(cell: str | Mapping[str, float], _site: object = None) -> dict[str, float]:
-    """`PAD:4;T/CID:2` as weights."""
+def weights_of(cell: str | Mapping[str, float], site: Site | None = None) -> dict[str, float]:
+    """`PAD:4;T/CID:2` as the weights of categories."""
     try:
-        pairs = (
-            (link.split(":") for link in listed(cell)) if isinstance(cell, str) else cell.items()
-        )
+        pairs = [w.split(":") for w in listed(cell)] if isinstance(cell, str) else cell.items()
         weights = {name.strip(): float(weight) for name, weight in pairs}
-        if all(0 < weight < inf for weight in weights.values()):
+        is_known = (
+            weights.keys() <= _column("immune_categories", "category", site) if site else True
+        )
+        if is_known and all(0 < weight < inf for weight in weights.values()):
             return weights
     except ValueError:
         pass
-    raise Unwanted("weights above 0, as in PAD:4;T/CID:2")
+    raise Unwanted("categories with weights above 0, as in PAD:4;T/CID:2")
 
 
 def _listed_code(system: str, cell: str, site: Site) -> str:
@@ -107,10 +139,10 @@ class Finding(CodedRow):
     # How many times commoner it is in a category than in those that are not named.
     categories: Annotated[Mapping[str, float], weights_of] = field(default_factory=dict, hash=False)
     acute: bool = False  # it comes with an illness, and shares that illness's weight
-    covers: tuple[str, ...] = ()  # broader findings, which must not be counted beside it
-    cleared_by: tuple[str, ...] = ()  # ruling out one of these rules it out too
-    settled_by: tuple[str, ...] = ()  # tests of which one normal result clears it, however firm
-    repeats: tuple[str, ...] = ()  # it also follows from separate episodes of these
+    covers: Findings = ()  # broader findings, which must not be counted beside it
+    cleared_by: Findings = ()  # ruling out one of these rules it out too
+    settled_by: tuple[JudgedTest, ...] = ()  # one normal result of these always clears it
+    repeats: Findings = ()  # it also follows from separate episodes of these
     episodes: Annotated[int, Meta(ge=1)] = 1
     gap_days: Amount = 0  # a new episode starts more than this after the last one did
     # A syndrome follows from all its `signs` and `least` of `some_signs`, however long ago.
@@ -146,14 +178,14 @@ class CodeMark(CodedRow):
     mark: str
     # A `context` is a `secondary` cause that is mentioned only when it explains something.
     role: Literal["diagnosis", "weak", "secondary", "context"]
-    category: str = ""
+    category: CategoryName = ""
     drugs: tuple[str, ...] = ()  # codes or classes of the table of medications
     # It takes codes on two dates, one of its drugs, or a code and one of these marks.
-    confirmed_by: tuple[str, ...] = ()
+    confirmed_by: tuple[MarkName, ...] = ()
     once: bool = False  # it is often coded only once, and then discounts what it would explain
-    explains: tuple[str, ...] = ()  # findings, or groups of them
-    softens: tuple[str, ...] = ()  # findings whose counts it makes await a repeat
-    masks: tuple[str, ...] = ()  # tests whose normal results are not the child's own
+    explains: tuple[Annotated[str, _finding_or_group], ...] = ()
+    softens: Findings = ()  # findings whose counts it makes await a repeat
+    masks: tuple[JudgedTest, ...] = ()  # their normal results are not the child's own
     days_before: float = 0  # below zero, it begins that long after its code
     days_after: Amount = 0
 
@@ -170,7 +202,7 @@ class CodeMark(CodedRow):
 class LabLimit:
     """The value of a test beyond which a finding is present, for `from_age <= age < to_age`."""
 
-    finding: str
+    finding: FindingName
     code: str
     from_age: Amount = 0
     to_age: float = inf
@@ -201,12 +233,12 @@ class Emergency:
     """One way to raise an alert. All that it states must hold."""
 
     rule: str
-    alert: str
+    alert: AlertName
     points: Literal["scid_points", "hlh_points"] | None = None  # the column that is added up
     least: int = 0
     least_single: int = 0  # the points of the gravest finding
     signs: Signs = ()
-    unless: tuple[str, ...] = ()  # findings that were tested for and not confirmed
+    unless: Findings = ()  # findings that were tested for and not confirmed
     to_age: Amount = inf
     days: Amount | None = None  # only findings this recent count,
     normals: Annotated[int, Meta(ge=1, le=2)] = 1  # until this many normal results follow them
@@ -227,7 +259,7 @@ class AlertWording:
 class EsidDiagnosis:
     diagnosis: str
     label: str
-    suggested_by: tuple[str, ...]
+    suggested_by: Findings
     source: str = ""
 
 
@@ -238,21 +270,22 @@ class EsidCriterion:
     criterion: str
     diagnosis: str
     label: str
-    shows: Signs = ()  # `least` of these, where `a+b` is two findings together
+    # `least` of these signs, where `a|b+c` is either a, or b and c together.
+    shows: tuple[Annotated[list[list[str]], _combinations], ...] = ()
     least: int = 1
     twice: bool = False
-    lacks: tuple[str, ...] = ()  # findings that were tested for and not found
-    negative: str = ""  # a test
-    unexplained: str = ""  # a finding for which no cause may be on record
+    lacks: Findings = ()  # findings that were tested for and not found
+    negative: TestCode = ""
+    unexplained: FindingName = ""  # for which no cause may be on record
     from_age: Amount = 0
     onset_before: Amount | None = None
-    tests: tuple[str, ...] = ()  # those that decide it, in the order in which to ask for them
+    tests: tuple[TestCode, ...] = ()  # those that decide it, in the order in which to ask
 
 
 @dataclass(frozen=True)
 class WarningSign:
     label: str
-    findings: tuple[str, ...]
+    findings: Findings
     per_year: int = 0
 
 
@@ -262,12 +295,12 @@ class SnomedConcept:
 
     snomed: str
     name: str = ""
-    finding: str | None = None
-    mark: str | None = None
+    finding: FindingName | None = None
+    mark: MarkName | None = None
 
 
 @dataclass(frozen=True)
 class SentinelOrganism:
     pattern: Words
-    finding: str
+    finding: FindingName
     is_invasive_only: bool = False  # elsewhere than in a sterile site it may only colonise

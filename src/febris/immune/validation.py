@@ -1,21 +1,25 @@
 """A network measured on patients whose truth is known, beside a refit and the warning signs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullFormatter
 
+from febris.display.pages import inline_svg, render
 from febris.errors import InputError
 from febris.events.options import ReadOptions
-from febris.immune.network import DECIMALS, RULES, Network, check_shares
+from febris.immune.network import DECIMALS, RULES, SHIPPED_ORIGIN, Network, check_shares
 from febris.immune.population.accuracy import KnownTruth
 from febris.immune.population.cohort import WINDOWS, Cohort, LabelledChild
 from febris.immune.population.learning import fitted_network
 from febris.immune.population.profiles import open_population
 from febris.immune.population.programme import programme
-from febris.immune.population.validation_page import validation_page
 from febris.io.database import rolled_back, spooled
 from febris.io.outputs import FolderFormat
 from febris.sources import Records, path_of
@@ -24,6 +28,12 @@ _UPGRADES = [lambda metrics: metrics | {"programme": None}]
 FOLDER = FolderFormat("immune-validation", "metrics.json", _UPGRADES, is_private=False)
 _MOST_MONTHS = 120
 _SIGNS_TO_FLAG = 2
+# Each series has its own line and marker, so that colour is never the only difference.
+_SERIES: dict[str, tuple[str, dict[str, Any], str]] = {
+    "network": ("This network", {"color": "#0b6470", "linestyle": "-"}, "o"),
+    "cross_validated": ("Refitted, cross-validated", {"color": "#b3620a", "linestyle": "--"}, "s"),
+    "warning_signs": ("Count of warning signs", {"color": "#52626e", "linestyle": ":"}, "^"),
+}
 
 
 def validate(
@@ -109,3 +119,44 @@ def _measured(networks: Sequence[Network], truth: KnownTruth) -> dict[str, Any]:
         "calibration": truth.calibration(risks),
         "top_two": top_two,
     }
+
+
+def validation_page(metrics: Mapping[str, Any], network: Network) -> str:
+    series = {key: drawing for key, drawing in _SERIES.items() if metrics[key]}
+    roc = _axes("Controls flagged", "Cases flagged")
+    calibration = _axes("Risk given", "Share who are cases")
+    for key, (label, style, marker) in series.items():
+        curve, point = metrics[key]["roc"], metrics[key]["at_threshold"]
+        roc.plot(curve["false_positive"], curve["true_positive"], label=label, **style)
+        roc.plot(1 - point["specificity"], point["sensitivity"], marker, color=style["color"])
+        if bands := metrics[key].get("calibration"):
+            given, seen = ([band[name] for band in bands] for name in ("predicted", "observed"))
+            calibration.plot(given, seen, marker=marker, label=label, clip_on=False, **style)
+    # Linear near zero, where a band may hold no case.
+    calibration.set_xscale("symlog", linthresh=0.001, linscale=0.3)
+    calibration.set_yscale("symlog", linthresh=0.001, linscale=0.3)
+    calibration.set(xlim=(0, 1), ylim=(0, 1))
+    return render(
+        "immune_validation.html",
+        metrics=metrics,
+        series={key: label for key, (label, *_) in series.items()},
+        categories=network.catalogue.categories,
+        is_shipped=network.origin.startswith(SHIPPED_ORIGIN),
+        roc=_svg(roc, "ROC curves; the table above gives their areas"),
+        calibration=_svg(calibration, "Calibration; the table below gives the values"),
+    )
+
+
+def _axes(across: str, up: str) -> Axes:
+    axes = Figure(figsize=(5, 4.4)).add_subplot(xlabel=across, ylabel=up)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.plot([0, 1], [0, 1], color="#d9e0e5", zorder=0)
+    return axes
+
+
+def _svg(axes: Any, description: str) -> Markup:
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(lambda value, _: f"{100 * value:g}%")
+        axis.set_minor_formatter(NullFormatter())
+    axes.legend(frameon=False, loc="best")
+    return inline_svg(axes.figure, description)

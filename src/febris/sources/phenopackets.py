@@ -20,7 +20,7 @@ from febris.events.unread import UNREAD
 from febris.events.vocabulary.variables import find_variable
 from febris.io.database import Connection
 from febris.io.text_files import open_text
-from febris.site import Site
+from febris.site import SHIPPED, Site
 from febris.sources.translation import Translation
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -30,25 +30,7 @@ _MOST_BYTES = 1_000_000_000
 _ANY_TERM = "HP:0000001"
 _SEXES = {"1": "female", "2": "male"} | dict.fromkeys(("0", "3", "UNKNOWN_SEX", "OTHER_SEX"), "")
 _RECURRENT = "HP:0031796"
-RECURRENCES = {
-    "HP:0000246": "HP:0011108",  # sinusitis
-    "HP:0000388": "HP:0000403",  # otitis media
-    "HP:0001287": "HP:0006946",  # meningitis
-    "HP:0001945": "HP:0001954",  # fever
-    "HP:0002090": "HP:0006532",  # pneumonia
-    "HP:0011947": "HP:0002205",  # respiratory infection
-    "HP:0011950": "HP:0100501",  # bronchiolitis
-    "HP:0012330": "HP:0012787",  # pyelonephritis
-    "HP:0012387": "HP:0002837",  # bronchitis
-    "HP:0020100": "HP:0002841",  # fungal infection
-    "HP:0025439": "HP:0100776",  # pharyngitis
-    "HP:0025615": "HP:0002722",  # abscess
-    "HP:0031292": "HP:0100838",  # cutaneous abscess
-    "HP:0032101": "HP:0002719",  # infection
-    "HP:0032162": "HP:0001581",  # skin infection
-    "HP:0034317": "HP:0004429",  # viral infection
-    "HP:0100806": "HP:0025067",  # sepsis
-}
+RECURRENCES = {row["term"]: row["recurrent_term"] for row in SHIPPED.rows("hpo_recurrences")}
 _YEARS_IN = {"Y": 1, "M": 1 / 12, "W": 7 / 365.25, "D": 1 / 365.25}
 _COLUMNS = ("subject_id", "time", "code", "numeric_value", "text_value")
 Row = tuple[str, None, str, float | None, str | None]

@@ -84,10 +84,6 @@ class Assessment:
             messages[_MOST_DOUBTS:] = [f"And {more} more. See 'febris check'."]
         return [*alerts_for(evidence, strict), *(ChildAlert(MISSING_DATA, m) for m in messages)]
 
-    @cached_property
-    def warning_signs(self) -> dict[str, bool]:
-        return {sign.label: bool(self._shown_by(sign)) for sign in self.network.catalogue.signs}
-
     def _shown_by(self, sign: WarningSign) -> str | None:
         """What the record shows of a sign, in words that claim no count which it does not hold.
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import chain, compress
 from typing import Any
 
 from febris.immune.child.evidence import Evidence
@@ -131,7 +132,7 @@ class Workup:
         return UNMET if normals else NOT_TESTED, normals
 
     def _shows(self, row: EsidCriterion) -> _Shown:
-        signs = [self._any_of(sorted(ways), row) for ways in row.shows]
+        signs = [self._any_of(ways, row) for ways in row.shows]
         statuses = [status for status, _ in signs]
         if len(signs) - statuses.count(UNMET) < row.least:
             return UNMET, _sources(UNMET, signs)
@@ -139,20 +140,20 @@ class Workup:
         is_met = statuses.count(MET) >= row.least and (len(days) > 1 or not row.twice)
         return MET if is_met else NOT_TESTED, _sources(MET, signs)
 
-    def _any_of(self, ways: list[str], row: EsidCriterion) -> _Shown:
+    def _any_of(self, ways: list[list[str]], row: EsidCriterion) -> _Shown:
         """One way is enough. It is unmet once a way has failed, and no other is still open."""
-        found = {way: _all_of(list(map(self._finding, way.split("+")))) for way in ways}
-        statuses, due = {status for status, _ in found.values()}, {*row.tests} - self.done.keys()
-        untested = [name for way in ways if found[way][0] == NOT_TESTED for name in way.split("+")]
+        found = [_all_of(list(map(self._finding, way))) for way in ways]
+        statuses, due = [status for status, _ in found], {*row.tests} - self.done.keys()
+        untested = chain(*compress(ways, (status == NOT_TESTED for status in statuses)))
         is_open = any(not row.tests or due & self._tests[name] for name in untested)
-        status = MET if MET in statuses else NOT_TESTED
-        status = UNMET if status != MET and UNMET in statuses and not is_open else status
-        return status, _sources(status, found.values())
+        is_unmet = UNMET in statuses and not is_open
+        status = MET if MET in statuses else UNMET if is_unmet else NOT_TESTED
+        return status, _sources(status, found)
 
     def _mentions(self, criteria: Iterable[EsidCriterion]) -> list[Mention]:
         """All that stands behind the findings which these criteria ask for."""
-        ways = (way for criterion in criteria for sign in criterion.shows for way in sign)
-        names, history = {name for way in ways for name in way.split("+")}, self._evidence.history
+        names = {name for row in criteria for sign in row.shows for name in chain(*sign)}
+        history = self._evidence.history
         recurrent = names.intersection(self._evidence.present)
         names.update(*(self._tables.findings[name].repeats for name in recurrent))
         return [one for name in names for one in history.get(name, []) if not one.cleared_by]

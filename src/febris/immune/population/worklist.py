@@ -17,9 +17,19 @@ from febris.immune.child.assessment import Assessment
 from febris.immune.child.file import DAY, ILLNESS_START, seconds
 from febris.immune.overlap import Fact
 from febris.immune.patient import assess
-from febris.immune.population import reviews as marks
 from febris.immune.population.profiles import CodedPopulation, double, id_table
-from febris.immune.population.reviews import Label, Shown
+from febris.immune.population.reviews import (
+    DIAGNOSED,
+    FORMULA,
+    OPEN,
+    REFERRED,
+    STATUSES,
+    Label,
+    Shown,
+    find_columns,
+    id_in,
+    strangers_named,
+)
 from febris.immune.population.scoring import MOST_REASONS, score
 from febris.immune.population.slots import WORD
 from febris.io.database import Connection, define, literal, store, text_list
@@ -51,7 +61,7 @@ class PreviousRow(NamedTuple):
         """Whether the list was made with this review. One of release 0.2.0 shows only an effect."""
         if self.review:
             return self.review.startswith(str(review._replace(note=None, reviewer=None)))
-        return self.standing in marks.STATUSES or self.change == "reopened"
+        return self.standing in STATUSES or self.change == "reopened"
 
 
 class Worklist:
@@ -95,7 +105,7 @@ class Worklist:
                 if isinstance(slot, Fact) and slot.present
             ],
             is_csv=is_csv,
-            as_text=rf"regexp_replace(subject_id, '{marks.FORMULA}', '''\1')",
+            as_text=rf"regexp_replace(subject_id, '{FORMULA}', '''\1')",
         )
 
     def _remembered(self, reviews: Mapping[str, Label]) -> str:
@@ -117,7 +127,7 @@ class Worklist:
         if self._previous:
             query = f"FROM {self._previous} SEMI JOIN {found} USING (subject_id)"
             before = {s: PreviousRow(*cells) for s, *cells in self.connection.sql(query).fetchall()}
-        settled = {s: review for s, review in reviews.items() if review.status != marks.OPEN}
+        settled = {s: review for s, review in reviews.items() if review.status != OPEN}
         covered = {s: mark.shown or _carried(mark, before.get(s)) for s, mark in settled.items()}
         dropped = {s for s, row in before.items() if row.was_listed and not is_due[s]}
         notes: dict[str, dict[str, object]] = {s: {"subject_id": s} for s in is_due}
@@ -135,7 +145,7 @@ class Worklist:
             if subject in settled:
                 review, seen = settled[subject], covered[subject]
                 note |= {"status": review.status, "review_covers": seen and str(seen)}
-                note["is_late"] = review.status == marks.REFERRED and self._is_late(review, seen)
+                note["is_late"] = review.status == REFERRED and self._is_late(review, seen)
             yield note
 
     def _is_late(self, referral: Label, shown: Shown | None) -> bool:
@@ -169,7 +179,7 @@ class Worklist:
         if row and is_first:
             names.update(row.previous_alerts)
             risk, seen = row.previous_risk or risk, row.last_seen or seen
-        elif review.status == marks.DIAGNOSED:
+        elif review.status == DIAGNOSED:
             # A result can arrive long after its date, so other marks never cover an alert by date.
             names.update(alert.kind for alert in then.alerts)
         return Shown(seen, risk, frozenset(names) - {""})
@@ -183,7 +193,7 @@ class Worklist:
             # An alert that only later rows still raise is a new emergency of the same kind.
             seen &= {a.kind for a in self._assess(record.known_at(until), now.at).alerts}
         news = [kind for kind in urgent if kind not in seen]
-        if status == marks.DIAGNOSED:
+        if status == DIAGNOSED:
             return news
         for name in now.evidence.present:
             finding = now.network.findings[name]
@@ -212,7 +222,7 @@ def _warnings(reviews: Mapping[str, Label], strangers: int) -> Iterator[str]:
             f"{quoted(faults[0][0])}: {faults[0][1]}"
         )
     if strangers:
-        yield f"The reviews name {marks.strangers_named(strangers, len(reviews))}"
+        yield f"The reviews name {strangers_named(strangers, len(reviews))}"
 
 
 def _why_lower(now: Assessment, row: PreviousRow) -> str:
@@ -234,27 +244,25 @@ def _why_lower(now: Assessment, row: PreviousRow) -> str:
 
 def _end_of_records(connection: Connection) -> float:
     """The last day of `immune_children`, less the few whose dates stray far ahead."""
-    query = f"SELECT floor(last_seen / {DAY}), count(*) FROM immune_children WHERE is_observed"
-    days = connection.sql(f"{query} GROUP BY 1 ORDER BY 1 DESC").fetchall()
-    strays = _STRAY_SHARE * sum(patients for _, patients in days)
-    for day, patients in days:
-        if (strays := strays - patients) < 0:
-            return float(day * DAY)
-    return 0.0
+    days = f"SELECT floor(last_seen / {DAY}) AS day FROM immune_children WHERE is_observed"
+    [(last,)] = connection.sql(
+        f"SELECT quantile_disc(day, {1 - _STRAY_SHARE}) FROM ({days})"
+    ).fetchall()
+    return float((last or 0) * DAY)
 
 
 def _previous_list(connection: Connection, path: Path, urgent: list[str]) -> str:
     """A table of `PreviousRow`s with their ids, from a list of this release or any before it."""
     needed, texts = ["subject_id", "risk", "flagged", "alerts"], PreviousRow._fields[4:]
     names = (*needed, "on_list", "last_seen", *texts)
-    scan, found = marks.find_columns(connection, path, {name: [folded(name)] for name in names})
+    scan, found = find_columns(connection, path, {name: [folded(name)] for name in names})
     if not found.keys() >= set(needed):
         raise InputError(f"{path} is not a list from 'febris immune screen'.")
     cells = {name: f"trim({found.get(name, 'NULL::VARCHAR')})" for name in names}
     was_urgent = f"list_has_any(previous_alerts, {text_list(urgent)})"
     table = define(
         connection,
-        f"""SELECT {marks.id_in(cells["subject_id"])} AS subject_id,
+        f"""SELECT {id_in(cells["subject_id"])} AS subject_id,
             max(TRY_CAST(replace({cells["risk"]}, ',', '.') AS DOUBLE)) AS previous_risk,
             string_split(coalesce(max({cells["alerts"]}), ''), ';') AS previous_alerts,
             bool_or(TRY_CAST({cells["on_list" if "on_list" in found else "flagged"]} AS BOOLEAN))
