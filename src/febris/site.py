@@ -8,10 +8,10 @@ import csv
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, Self, TypeVar, cast
+from weakref import WeakValueDictionary
 
 from febris.errors import InputError
 from febris.io.table_workbook import REMOVE, WORKBOOK_SUFFIXES, read_edits
@@ -46,19 +46,26 @@ def _cached(method: Method) -> Method:
     return cast(Method, lru_cache(maxsize=1024)(method))
 
 
-@dataclass(frozen=True)
+_Changes = tuple[tuple[str, tuple[tuple[str, str], ...]], ...]
+_sites = WeakValueDictionary[tuple[_Changes, str], Any]()
+
+
 class Site:
-    """A site's changes. `Site()` has none. It is hashable, so parsed tables can be cached by it."""
+    """A site's changes. `Site()` has none.
 
-    changes: tuple[tuple[str, tuple[tuple[str, str], ...]], ...] = ()
-    origin: str = "the site's settings"
+    Equal sites are one object, so that the many caches of parsed tables find it at once.
+    """
 
-    def __hash__(self) -> int:
-        """Quick, however long its dictionary."""
-        return len(self.changes)
+    changes: _Changes
+    origin: str
+
+    def __new__(cls, changes: _Changes = (), origin: str = "the site's settings") -> Self:
+        site = super().__new__(cls)
+        site.changes, site.origin = changes, origin
+        return cast(Self, _sites.setdefault((changes, origin), site))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickled, (self.changes, self.origin)
+        return Site, (self.changes, self.origin)
 
     @classmethod
     def load(cls, path: str | Path | None) -> Self:
@@ -200,9 +207,3 @@ def _cell(value: Any) -> str:
 
 
 SHIPPED = Site()
-
-
-@lru_cache(maxsize=16)
-def _unpickled(*fields: Any) -> Site:
-    """A worker keeps one object for each site, since a cache finds the same object soonest."""
-    return SHIPPED if (site := Site(*fields)) == SHIPPED else site
