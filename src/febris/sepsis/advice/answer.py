@@ -109,23 +109,22 @@ class Advice:
         self.headline = wording.headline(outcome, warnings.checks)
         self.summary = warnings.why_no_advice or wording.summary(outcome, self.reasons_to_change)
 
-        model = stages.model
+        model, formulary = stages.model, facts.formulary
         self.provenance = model.provenance if model else None
         self.tested_risks = tuple(filter(model.discriminates, INJURIES)) if model else ()
-        self.regimens = self._listed()
+        running = () if facts.is_held and formulary.offered == formulary.paper else self.running
+        listed = [*formulary.regimens, self.recommended, running, *self.asked, *self.alternatives]
+        # As `regimens`, for a caller that needs no chance of cover.
+        self.appraisals = {drugs: outcome.appraisal(drugs) for drugs in listed if drugs}
 
     def __repr__(self) -> str:
         return f"Advice({self.subject_id!r} at {self.at}: {self.headline})"
 
-    def _listed(self) -> tuple[Appraisal, ...]:
-        facts, formulary = self.situation, self.situation.formulary
-        running = () if facts.is_held and formulary.offered == formulary.paper else self.running
-        shown = [*formulary.regimens, self.recommended, running, *self.asked, *self.alternatives]
-        listed = list(filter(None, dict.fromkeys(shown)))
-        covers = zip(
-            map(self._outcome.appraisal, listed), facts.cover.intervals_of(listed), strict=True
-        )
-        return tuple(regimen._replace(cover=cover) for regimen, cover in covers)
+    @cached_property
+    def regimens(self) -> tuple[Appraisal, ...]:
+        covers = self.situation.cover.intervals_of(self.appraisals)
+        pairs = zip(self.appraisals.values(), covers, strict=True)
+        return tuple(regimen._replace(cover=cover) for regimen, cover in pairs)
 
     def explain(self) -> dict[str, Any]:
         """What each stage found."""

@@ -56,8 +56,8 @@ class Outlook:
 
     def __init__(self, stages: Stages, model: Forecaster) -> None:
         facts = self._facts = stages.facts
-        self._model, is_known = model, any(map(model.knows, stages.regimens))
-        self._is_wanted = is_known and facts.stay.end is None and not facts.is_child
+        self._model, is_in_scope = model, facts.stay.end is None and not facts.is_child
+        self._is_wanted = is_in_scope and any(map(model.knows, stages.regimens))
         self.timeline = timeline_of(facts.snapshot, model.layout) if self._is_wanted else None
         self.forecast: Forecast | None = None
 

@@ -1,7 +1,7 @@
 """The drugs that meet one need, best first, whoever the patient is."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Annotated, NamedTuple
 
@@ -77,6 +77,10 @@ class CoverageOption:
         return 2 * bool(self.doubts) + self.is_last_resort
 
 
+# Isolates that differ often leave the same options, and so share their candidates and ranking.
+_option = lru_cache(maxsize=8192)(CoverageOption)
+
+
 def option_in(options: tuple[CoverageOption, ...], drugs: frozenset[str]) -> CoverageOption | None:
     for option in options:
         if option.drugs <= drugs:
@@ -102,7 +106,8 @@ def options_for(
         if option.drugs <= poorly.keys() and not (
             target.kind.adjunct if target.kind else is_listed
         ):
-            option = replace(option, doubts=option.doubts + poorly[min(option.drugs)])
+            doubts = option.doubts + poorly[min(option.drugs)]
+            option = _option(option.drugs, option.rank, option.is_last_resort, doubts, option.place)
         options.append(option)
     return tuple(sorted(options, key=lambda one: (one.weakness, one.rank, one.place)))
 
@@ -156,12 +161,12 @@ def _of_kind(
             continue
         tiers = (kind.first, kind.second, kind.third)
         if ranks := [rank for rank, tier in enumerate(tiers) if drug in tier]:
-            yield CoverageOption(frozenset([drug]), ranks[0])
+            yield _option(frozenset([drug]), ranks[0])
             continue
         expected = [verdict(traits, drug, site) for traits in kind.organisms]
         is_expected = expected and all(one and one.sureness >= _EXPECTED for one in expected)
         if is_expected or (kind.organisms and earlier and earlier.sureness == _SHOWN):
-            yield CoverageOption(frozenset([drug]), UNLISTED, is_last_resort=True)
+            yield _option(frozenset([drug]), UNLISTED, is_last_resort=True)
 
 
 def _of_isolate(target: Target, drugs: list[str], formulary: Formulary) -> Iterator[CoverageOption]:
@@ -171,7 +176,7 @@ def _of_isolate(target: Target, drugs: list[str], formulary: Formulary) -> Itera
     for together, rank, place in drugs_of_choice(traits, None, site, target.facts):
         if at_hand.issuperset(together):
             listed_sets.add(frozenset(together))
-            yield CoverageOption(frozenset(together), min(rank, UNLISTED - 1), place=place)
+            yield _option(frozenset(together), min(rank, UNLISTED - 1), place=place)
     by_drug = verdicts(traits, site)
     for active in map(frozenset, covering_sets(traits, drugs, site)):
         found = [one for drug in sorted(active) if (one := by_drug[drug])]
@@ -189,11 +194,11 @@ def _of_isolate(target: Target, drugs: list[str], formulary: Formulary) -> Itera
             doubts = (Reason(found[0].rule, message.strip(), found[0].source, name),)
         is_untested = sureness < _SHOWN
         is_niche = any(formulary.details[drug].targeted_only for drug in active)
-        yield CoverageOption(active, UNLISTED + is_untested, is_niche and is_untested, doubts)
+        yield _option(active, UNLISTED + is_untested, is_niche and is_untested, doubts)
     for drug in (drug for drug in drugs if by_drug[drug] is None):
         message = f"{formulary.label(drug)} was not tested against an organism of unknown name."
         doubt = Reason("untested", message, "the laboratory's report", drug)
         # With nothing to go by, the broadest of the routine drugs is the best guess.
         details = formulary.details[drug]
         rank = UNLISTED + round(_BROADEST - details.breadth + details.toxicity)
-        yield CoverageOption(frozenset([drug]), rank, details.targeted_only, (doubt,))
+        yield _option(frozenset([drug]), rank, details.targeted_only, (doubt,))

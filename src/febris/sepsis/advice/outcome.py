@@ -28,35 +28,41 @@ class Outcome:
     also_give: tuple[str, ...] = ()  # from outside the formulary, such as "IV aciclovir"
 
     def __init__(self, stages: Stages, outlook: Outlook | None) -> None:
-        facts, plan = stages.facts, stages.plan
+        facts = stages.facts
         self.stages, self.facts, self.outlook = stages, facts, outlook
         self.forecast = outlook.forecast if outlook else None
         self._with_forecast = outlook.appraisals(stages) if outlook else {}
-        self.allowed = [one for one in map(self.appraisal, stages.choices) if one.is_allowed]
         in_use = facts.treating or facts.prophylaxis
         self.running = self.appraisal(in_use) if in_use else None
         self.has_left = facts.stay.ending is not Ending.CENSORED
         self.has_died = "death" in facts.snapshot.codes
         self.is_in_scope = not (self.has_died or self.has_left or facts.is_child)
 
-        also_give = other_treatments(facts, () if facts.is_held else plan.unmet)
-        is_owed = plan.needs or (any(need.is_binding for need in plan.unmet) and not also_give)
-        if self.is_in_scope and (self.allowed or not is_owed):
-            self.also_give = also_give
-            self._allergic = tuple(d for d in facts.running if d in stages.safety.allergies)
-            if self.allowed and "no_treatment_needed" not in facts:
-                self._treat()
-            else:
-                self._keep_or_review()
+        if self.is_in_scope:
+            self._decide()
         self.advised = self.choice.regimen if self.choice else None
         self.recommended = self.advised.drugs if self.advised else None
 
     def appraisal(self, drugs: Regimen) -> Appraisal:
         return self._with_forecast.get(drugs) or self.stages.checked(drugs)
 
+    def _decide(self) -> None:
+        facts, stages, plan = self.facts, self.stages, self.stages.plan
+        self._allowed = [one for one in map(self.appraisal, stages.choices) if one.is_allowed]
+        self._allergic = tuple(drug for drug in facts.running if drug in stages.safety.allergies)
+        also_give = other_treatments(facts, () if facts.is_held else plan.unmet)
+        is_owed = plan.needs or (any(need.is_binding for need in plan.unmet) and not also_give)
+        if is_owed and not self._allowed:
+            return
+        self.also_give = also_give
+        if self._allowed and "no_treatment_needed" not in facts:
+            self._treat()
+        else:
+            self._keep_or_review()
+
     def _treat(self) -> None:
         facts, plan = self.facts, self.stages.plan
-        self.choice = choose(self.stages, self.allowed[0], self.allowed[1:], self.forecast)
+        self.choice = choose(self.stages, self._allowed[0], self._allowed[1:], self.forecast)
         advised = frozenset(self.choice.regimen.drugs)
         accounted_for = {*plan.running, *self._allergic, *(one.drug for one in plan.reasons)}
         self.stop = facts.formulary.in_order(
@@ -89,6 +95,6 @@ class Outcome:
             return ()
         stages, key = self.stages, self.stages.ranker.key
         lean = {*stages.candidates, *stages.fresh} - {self.recommended, self.facts.treating}
-        others = (one.drugs for one in self.allowed if one.drugs in lean)
+        others = (one.drugs for one in self._allowed if one.drugs in lean)
         as_sound = (drugs for drugs in others if key(drugs).doubts <= key(self.recommended).doubts)
         return tuple(islice(as_sound, _MOST_ALTERNATIVES))

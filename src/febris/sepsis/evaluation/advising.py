@@ -9,7 +9,8 @@ from febris.display.console import sparing_the_others
 from febris.events.record import Record, RecordShard
 from febris.events.vocabulary.drugs import is_antibacterial
 from febris.io.workers import map_shards
-from febris.sepsis.advice import advise
+from febris.sepsis.advice.brief import Brief
+from febris.sepsis.advice.decision import decide, snapshot_of
 from febris.sepsis.antibiogram import Antibiogram, Episode, antibiogram_from
 from febris.sepsis.cohort import Cohort
 from febris.sepsis.evaluation.bootstrap import FOLDS, Json, folds_of
@@ -120,7 +121,8 @@ class Adviser:
             advised[onset.stay.time_zero] = trial.regimens["advice_forecast" if model else ADVICE]
         for row, at in asked.first_choices.items():
             if at not in advised:
-                advised[at] = advise(record, model, at, antibiogram=rates).recommended or ()
+                outcome = decide(snapshot_of(record, at, model), Brief(model, rates))
+                advised[at] = outcome.recommended or ()
             answers.advised[row] = tuple(d for d in advised[at] if is_antibacterial(d, record.site))
         if asked.replay_place is not None:
             answers.reviews += replayed(record, asked.replay_place, model, rates)

@@ -30,7 +30,7 @@ class Replayed(NamedTuple):
     @classmethod
     def of(cls, review: Review, patient: int, is_first: bool) -> Self:
         advice = review.advice
-        given = next((each for each in advice.regimens if each.drugs == review.given), None)
+        given = advice.appraisals.get(review.given)
         if review.other_given:
             given = None  # The forecast and the rules say nothing of what else is running.
         unlisted = OTHER if review.given or review.other_given else NONE

@@ -8,7 +8,8 @@ from itertools import combinations
 import numpy as np
 
 from febris.events.record import Record
-from febris.sepsis.advice import advise
+from febris.sepsis.advice.brief import Brief
+from febris.sepsis.advice.decision import decide, snapshot_of
 from febris.sepsis.antibiogram import Antibiogram
 from febris.sepsis.evaluation.bootstrap import (
     FEWEST_PATIENTS,
@@ -65,10 +66,11 @@ def cover_trial(
 ) -> CoverTrial:
     assert onset.grew
     at = onset.stay.time_zero
-    local, published = advise(record, at=at, antibiogram=rates), advise(record, at=at)
+    patient = snapshot_of(record, at, None)
+    local, published = decide(patient, Brief(antibiogram=rates)), decide(patient, Brief())
     answers = {ADVICE: local, "advice_published": published}
     if model:
-        answers["advice_forecast"] = advise(record, model, at, antibiogram=rates)
+        answers["advice_forecast"] = decide(snapshot_of(record, at, model), Brief(model, rates))
     regimens = {name: answer.recommended or () for name, answer in answers.items()}
     regimens |= {name: prescribed(name, policy, record, at) for name, policy in policies.items()}
     unanswered = {name for name, drugs in regimens.items() if not drugs}
@@ -81,9 +83,9 @@ def cover_trial(
         onset,
         regimens,
         {name: np.nan if answer is None else float(answer) for name, answer in covered.items()},
-        {name: local.situation.formulary.breadth(drugs) for name, drugs in judged.items()},
-        {name: local.situation.cover.chance_of(drugs) for name, drugs in foretold.items()},
-        {name: published.situation.cover.chance_of(drugs) for name, drugs in foretold.items()},
+        {name: local.facts.formulary.breadth(drugs) for name, drugs in judged.items()},
+        dict(zip(foretold, local.facts.cover.chances_of(foretold.values()), strict=True)),
+        dict(zip(foretold, published.facts.cover.chances_of(foretold.values()), strict=True)),
     )
 
 

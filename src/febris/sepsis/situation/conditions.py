@@ -90,18 +90,32 @@ def signs_in_facts(patient: Snapshot, facts: NamedFacts) -> list[Sign]:
     ]
 
 
+@lru_cache(maxsize=16)
+def _codes_named(site: Site) -> frozenset[str]:
+    return frozenset(code for rule in conditions(site) for code in rule.codes)
+
+
+@lru_cache(maxsize=1024)
+def _rules_naming(codes: frozenset[str], site: Site) -> list[tuple[ConditionRule, list[Variable]]]:
+    """Each with those of its variables that are among these codes."""
+    return [
+        (rule, [variables(site)[code] for code in rule.codes if code in codes and ":" not in code])
+        for rule in conditions(site)
+        if not codes.isdisjoint(rule.codes)
+    ]
+
+
 def signs_in_record(patient: Snapshot) -> list[Sign]:
     """A rule is tried only if one of its codes is on record, as few are."""
-    known, drugs, signs = variables(patient.site), medications(patient.site), []
-    measured = known.keys() & {*patient.codes, "age"}
+    drugs, signs = medications(patient.site), []
     coded = {name for one in patient.standing_diagnoses for name in headings(one.code)}
-    sampled = {f"{_SPECIMEN}{sample.specimen.key}" for sample in patient.samples}
+    sampled = {_SPECIMEN + sample.specimen.key for sample in patient.samples}
     given = {
         _MEDICATION + n for code in patient.medications for n in (code, drugs[code].drug_class)
     }
-    on_record = measured | coded | sampled | given
-    for rule in [one for one in conditions(patient.site) if not on_record.isdisjoint(one.codes)]:
-        found = [_in_chart(patient, rule, known[code]) for code in rule.codes if code in measured]
+    on_record = patient.codes.union(["age"], coded, sampled, given)
+    for rule, measured in _rules_naming(on_record & _codes_named(patient.site), patient.site):
+        found = [_in_chart(patient, rule, variable) for variable in measured]
         if not coded.isdisjoint(rule.codes):
             found.append(_in_diagnoses(patient, rule))
         if not sampled.isdisjoint(rule.codes):

@@ -70,29 +70,12 @@ class ProphylaxisRow(Conditional):
     source: str = ""
 
 
-class _FactTable:
-    def __init__(self, site: Site) -> None:
-        rows = [replace(row, fact=row.fact or row.rule) for row in site.table("facts", FactRow)]
-        self.meanings = {row.fact: Evidence(row.meaning) for row in reversed(rows)}
-        self._rows = [row for row in rows if row.when or row.unless]
-        self._waits = {0, *(row.after_days for row in rows)}
-        self._following = lru_cache(maxsize=1024)(self._derive)  # Many patients are alike.
-
-    def following(self, facts: Iterable[str], days: float) -> list[FactRow]:
-        """The rows that hold after so many days of treatment."""
-        return self._following(frozenset(facts), max(one for one in self._waits if one <= days))
-
-    def _derive(self, facts: frozenset[str], days: float) -> list[FactRow]:
-        """A row may use the facts of the rows above it."""
-        known, rows = set(facts), []
-        for row in self._rows:
-            if row.when <= known and known.isdisjoint(row.unless) and days >= row.after_days:
-                known.add(row.fact)
-                rows.append(row)
-        return rows
-
-
-_fact_table = lru_cache(maxsize=16)(_FactTable)
+@lru_cache(maxsize=16)
+def _fact_table(site: Site) -> tuple[list[FactRow], NamedFacts]:
+    """The rows that derive a fact, and what each fact means."""
+    rows = [replace(row, fact=row.fact or row.rule) for row in site.table("facts", FactRow)]
+    meanings = {row.fact: Evidence(row.meaning) for row in reversed(rows)}
+    return [row for row in rows if row.when or row.unless], meanings
 
 
 class Facts(Situation):
@@ -102,7 +85,7 @@ class Facts(Situation):
         self, snapshot: Snapshot, formulary: Formulary, antibiogram: Antibiogram | None
     ) -> None:
         super().__init__(snapshot, formulary, antibiogram)
-        self._table = _fact_table(self.site)
+        self._deriving_rows, self._meanings = _fact_table(self.site)
         colitis_drugs = self.policy.colitis_drugs  # They treat C. difficile when given orally.
         self.for_colitis = [one for one in self.therapy.gut_only if one.drug in colitis_drugs]
         signs = signs_in_record(snapshot)
@@ -155,14 +138,18 @@ class Facts(Situation):
         return until if until > self.at else None
 
     def _derived(self, read: NamedFacts, days: float = 0) -> NamedFacts:
-        """With what follows from them, after so many days of treatment."""
+        """With what follows from them. A row may use the facts of the rows above it."""
         named = _of_signs(signs_in_facts(self.snapshot, read)) | read
-        for row in self._table.following(named, days):
-            named[row.fact] = row.evidence(named)
+        names = set(named)
+        for row in self._deriving_rows:
+            # As `row.holds`, whose call would take longer than the test.
+            if row.when <= names and names.isdisjoint(row.unless) and days >= row.after_days:
+                named[row.fact] = row.evidence(named)
+                names.add(row.fact)
         return named
 
     def _flags(self, **flags: object) -> NamedFacts:
-        return {name: self._table.meanings[name] for name, holds in flags.items() if holds}
+        return {name: self._meanings[name] for name, holds in flags.items() if holds}
 
     def _of_setting(self) -> NamedFacts:
         """Where the infection is, where it was caught, and who the patient is."""

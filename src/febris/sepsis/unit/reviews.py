@@ -52,7 +52,9 @@ class Review:
     @property
     def gain(self) -> float | None:
         """By the model's own estimate, how much lower the advice scores than what was given."""
-        given, advised = map(self.advice.regimen, (self.given, self.advice.recommended))
+        given, advised = map(
+            self.advice.appraisals.get, (self.given, self.advice.recommended or ())
+        )
         if self.other_given or not given or not advised:
             return None
         return None if given.score is None or advised.score is None else given.score - advised.score
