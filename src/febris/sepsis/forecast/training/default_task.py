@@ -1,6 +1,6 @@
 """Training the default ensemble, from windows that begin at any hour."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -9,24 +9,25 @@ from febris.sepsis.forecast.networks.default import DefaultNetwork
 from febris.sepsis.forecast.networks.layers import Outlook, Weights
 from febris.sepsis.forecast.settings import Settings
 from febris.sepsis.forecast.training.batches import Batch, Stays
-from febris.sepsis.forecast.training.descent import Run, Task, descend
+from febris.sepsis.forecast.training.descent import Task
 from febris.sepsis.forecast.training.objective import (
     Luck,
+    Prior,
     forecast_error,
     observed_targets,
     training_loss,
 )
 from febris.sepsis.timeline import Indices
+from febris.site import Site
 
 _ROWS_PER_WINDOW = 16
 _LEAST_STEPS = 20  # in an epoch, so that a small cohort is not stopped before it has learned
-_FULLY_PENALISED = 2400  # stays. The penalties are a prior, so they fade in a larger cohort.
 
 
-def default_task(train: Stays, validation: Stays, settings: Settings) -> Task:
+def default_task(train: Stays, validation: Stays, settings: Settings, site: Site) -> Task:
     lengths = np.concatenate([stays.last + 1 - stays.first for stays in (train, validation)])
     size = int(max(min(settings.batch_size, len(train)) * lengths.mean(), lengths.max()))
-    share, prior = train.measured_share, min(1, _FULLY_PENALISED / len(train))
+    share, prior = train.measured_share, Prior.of(train, site)
 
     def batch(stays: Stays, rows: Indices, rng: np.random.Generator) -> tuple[Batch, Luck]:
         count = -(-size // _ROWS_PER_WINDOW)
@@ -60,9 +61,3 @@ def default_task(train: Stays, validation: Stays, settings: Settings) -> Task:
         return float(np.average(errors, weights=[len(rows) for rows in packs]))
 
     return Task("model", loss, batches, validate, pace={"effect.prior": 0})
-
-
-def train_default(
-    members: Sequence[Weights], train: Stays, validation: Stays, run: Run
-) -> tuple[Weights, float]:
-    return descend(members, default_task(train, validation, run.settings), run)

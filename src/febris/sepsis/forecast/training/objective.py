@@ -19,8 +19,10 @@ from febris.sepsis.forecast.networks.default import DefaultNetwork
 from febris.sepsis.forecast.networks.layers import Outlook
 from febris.sepsis.forecast.networks.paper import BALANCING_WEIGHT
 from febris.sepsis.forecast.settings import Settings
-from febris.sepsis.forecast.training.batches import Batch, TrainingWindows
+from febris.sepsis.forecast.training.batches import Batch, Stays, TrainingWindows
+from febris.sepsis.formulary.drugs import Formulary
 from febris.sepsis.timeline import HORIZON, OUTCOMES, Floats
+from febris.site import Site
 
 TAIL = 0.05
 _OUTCOME_WEIGHTS = np.array([1, 1, 0.4, 0.4], np.float32)
@@ -35,14 +37,19 @@ _HOUR_WEIGHTS = (1 + 8 / np.arange(1, HORIZON + 1, dtype=np.float32)) / 1.25
 # Small, so that these side tasks do not pull the shared layers away from the mean.
 _INTERVAL_WEIGHT = 0.2
 _PRESCRIBING_WEIGHT = 0.03
-_LETHALITY_LASSO = 0.002
+_FULLY_PENALISED = 2400  # stays. The penalties are a prior, so they fade in a larger cohort.
 _RISK_LASSO = 0.002
 _BELIEF_RIDGE = 0.02
 _UNREPORTED_RIDGE = 0.001
 # A drug that few patients had is thus judged by its chance of cover, and not by their luck.
-_POTENCY_RIDGE = 0.002
-_DIRECT_RIDGE = 0.0002
-_FEW_TO_MANY_DRUGS = (3, 12)  # Those two grow over this range, as patients are spread more thinly.
+# Each is given for few drugs and for many, among which patients are spread more thinly.
+_FEW_TO_MANY_DRUGS = (3, 12)
+_DRUG_PENALTIES = {
+    "lethality": (0.002, 0.006),
+    "potency": (0, 0.0002),
+    "potency by patient": (0, 0.002),
+    "direct": (0, 0.0003),
+}
 
 
 class Targets(NamedTuple):
@@ -127,23 +134,49 @@ def _prescribing_surprise(log_odds: Array, windows: TrainingWindows) -> Array:
     return (surprise * windows.rarity[:, None]).mean()
 
 
-def _penalty(network: DefaultNetwork, drive: Array, spread: Array, settings: Settings) -> Array:
+class Prior(NamedTuple):
+    """What the weights are drawn toward, and how strongly."""
+
+    weight: float
+    # [drug, drug]: leaves of each drug's term what its breadth and toxicity do not explain. Only
+    # that is shrunk, so a drug that few patients had is taken to be like others of its kind.
+    unexplained: Floats
+
+    @classmethod
+    def of(cls, train: Stays, site: Site) -> Self:
+        details = Formulary.of(site).details
+        rows = map(details.get, train.design.layout.stand_ins)
+        traits = [(1, row.breadth, row.toxicity) if row else (0, 0, 0) for row in rows]
+        by_drug = np.array(traits, float).reshape(-1, 3)
+        unexplained = np.eye(len(traits)) - by_drug @ np.linalg.pinv(by_drug)
+        return cls(min(1, _FULLY_PENALISED / len(train)), unexplained.astype(np.float32))
+
+
+def _penalty(
+    network: DefaultNetwork, drive: Array, spread: Array, settings: Settings, prior: Prior
+) -> Array:
     xp, weights = network.xp, network.weights
     # A group lasso, which drops a channel from all layers at once.
     entries = ("encoder.embed.weight", "encoder.jump", "present.weight")
     by_channel = sum((weights[name] ** 2).sum(axis=1) for name in entries)
     lethality = ("mortality.lethality.weight", "mortality.together")
-    potency = ("effect.potency.weight", "effect.potency.bias")
-    thinness = float(np.interp(len(network.design.layout.drugs), _FEW_TO_MANY_DRUGS, (0, 1)))
-    return (
+    of_drugs = {
+        "lethality": sum(xp.abs(weights[name]).sum() for name in lethality),
+        "potency": (weights["effect.potency.bias"] ** 2).sum(),
+        "potency by patient": (weights["effect.potency.weight"] ** 2).sum(),
+        "direct": ((prior.unexplained @ weights["effect.direct.weight"]) ** 2).sum(),
+    }
+    drugs = len(network.design.layout.drugs)
+    return prior.weight * (
         settings.sparsity * xp.sqrt(by_channel + 1e-6).sum()
         + settings.effect_penalty * (drive**2).sum(axis=-1).mean()
-        + _LETHALITY_LASSO * sum(xp.abs(weights[name]).sum() for name in lethality)
         + _RISK_LASSO * xp.sqrt((weights["effect.risk"] ** 2).sum(axis=1) + 1e-6) @ spread
         + _BELIEF_RIDGE * (weights["effect.belief.weight"][:, : network.design.classes] ** 2).sum()
-        + thinness * _POTENCY_RIDGE * sum((weights[name] ** 2).sum() for name in potency)
-        + thinness * _DIRECT_RIDGE * (weights["effect.direct.weight"] ** 2).sum()
         + _UNREPORTED_RIDGE * (weights["effect.unreported"] ** 2).sum()
+        + sum(
+            float(np.interp(drugs, _FEW_TO_MANY_DRUGS, _DRUG_PENALTIES[name])) * size
+            for name, size in of_drugs.items()
+        )
     )
 
 
@@ -166,7 +199,7 @@ def training_loss(
     luck: Luck,
     settings: Settings,
     measured_share: Floats,
-    prior_weight: float,
+    prior: Prior,
 ) -> Array:
     path, windows = batch
     xp, states = network.xp, network.encode(path)
@@ -199,5 +232,5 @@ def training_loss(
         + _INTERVAL_WEIGHT * _interval_error(outlook, targets, measured_share)
         + _REPORT_WEIGHT * _report_surprise(joint)
         + prescribing
-        + prior_weight * _penalty(network, drive, now.std(axis=0) + 0.05, settings)
+        + _penalty(network, drive, now.std(axis=0) + 0.05, settings, prior)
     )

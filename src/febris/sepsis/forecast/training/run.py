@@ -21,8 +21,8 @@ from febris.sepsis.forecast.settings import PRESETS, Settings
 from febris.sepsis.forecast.storage import MODEL_FOLDER
 from febris.sepsis.forecast.training.batches import Stays
 from febris.sepsis.forecast.training.calibration import calibrate, measure_skill
-from febris.sepsis.forecast.training.default_task import train_default
-from febris.sepsis.forecast.training.descent import Checkpoint, Run, discard_checkpoints
+from febris.sepsis.forecast.training.default_task import default_task
+from febris.sepsis.forecast.training.descent import Checkpoint, Run, descend, discard_checkpoints
 from febris.sepsis.forecast.training.injury_risks import fit_risks
 from febris.sepsis.forecast.training.paper_stages import train_paper
 from febris.sepsis.forecast.training.starting import adapted, design_for, starting_weights
@@ -119,7 +119,7 @@ def train_model(
     if settings.preset == "paper":
         members, loss = train_paper(weights[0], train, validation, scaling, run)
     else:
-        members, loss = train_default(weights, train, validation, run)
+        members, loss = descend(weights, default_task(train, validation, settings, site), run)
     if not loss < 1e30:
         raise InputError(f"Training diverged. Try a learning_rate below {settings.learning_rate}.")
     network = NETWORKS[design.network](design, members)
