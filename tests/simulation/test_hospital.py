@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from febris.errors import InputError
-from febris.sepsis.simulation import events_table, prescribing, simulate, true_cover, true_outcomes
+from febris.sepsis.simulation import events_table, simulate, staff, true_cover, true_outcomes
 from febris.sepsis.simulation.hospital.microbes import SPECIES_OF, carries
 
 
@@ -37,7 +37,7 @@ def test_resistance_goes_together_and_comes_back(hospital):
 
 
 def test_the_truth_under_the_regimen_given_is_what_happens(monkeypatch):
-    monkeypatch.setattr(prescribing, "review_chance", lambda hours, *_: np.zeros(len(hours)))
+    monkeypatch.setattr(staff, "review_chance", lambda hours, *_: np.zeros(len(hours)))
     simulation = simulate(1500, 1, "hospital", hours=24)
     score = true_outcomes(simulation, everyone_at(simulation, 0), draws=2).score[..., 23]
     happened = np.where(simulation.died, 24, simulation.charted["sofa"][24])

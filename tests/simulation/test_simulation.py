@@ -10,12 +10,12 @@ from febris.sepsis.simulation import (
     REGIMENS,
     WORLDS,
     events_table,
-    prescribing,
     simulate,
+    staff,
     true_outcomes,
 )
 from febris.sepsis.simulation.case_mix import PATHOGENS
-from febris.sepsis.simulation.prescribing import GIVEN
+from febris.sepsis.simulation.staff import GIVEN
 from febris.sepsis.timeline import OUTCOMES, Ending
 
 BROAD = REGIMENS.index(("vancomycin", "piperacillin_tazobactam"))
@@ -33,7 +33,7 @@ def averages_to_zero(values):
 
 @pytest.fixture
 def nobody_is_switched(monkeypatch):
-    monkeypatch.setattr(prescribing, "review_chance", lambda hours, *_: np.zeros(len(hours)))
+    monkeypatch.setattr(staff, "review_chance", lambda hours, *_: np.zeros(len(hours)))
 
 
 @pytest.mark.parametrize("world", ["load", "host", "lethal"])

@@ -14,9 +14,8 @@ from febris.sepsis.simulation.charting import PANELS
 from febris.sepsis.simulation.event_rows import ADMISSION, CULTURE, FIRST_TESTS, RowMaker
 from febris.sepsis.simulation.hospital.doctors import HOSPITAL_ASSAYS
 from febris.sepsis.simulation.hospital_rows import hospital_rows
-from febris.sepsis.simulation.prescribing import Cultures
 from febris.sepsis.simulation.simulator import Simulation
-from febris.sepsis.simulation.staff import REPORTING_HOURS
+from febris.sepsis.simulation.staff import REPORTING_HOURS, Cultures
 
 _PRESSOR_RATE = 0.15
 

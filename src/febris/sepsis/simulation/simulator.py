@@ -12,8 +12,7 @@ from febris.sepsis.simulation.charting import every_value
 from febris.sepsis.simulation.hospital.doctors import HospitalStaff
 from febris.sepsis.simulation.hospital.infections import Infections
 from febris.sepsis.simulation.hospital.stock import FEWEST_DRUGS, STOCK, many_drugs
-from febris.sepsis.simulation.prescribing import Cultures
-from febris.sepsis.simulation.staff import ThreeDrugStaff
+from febris.sepsis.simulation.staff import Cultures, ThreeDrugStaff
 from febris.sepsis.simulation.worlds import (
     NOISES,
     State,

@@ -7,8 +7,7 @@ from febris.sepsis.simulation.charting import ASSAYS, Assay
 from febris.sepsis.simulation.hospital.infections import ANTIBIOGRAM, Infections, draw_infections
 from febris.sepsis.simulation.hospital.microbes import SOURCES, SUSCEPTIBLE
 from febris.sepsis.simulation.hospital.stock import CODES, HABITS, column, flags
-from febris.sepsis.simulation.prescribing import Bedside
-from febris.sepsis.simulation.staff import Staff
+from febris.sepsis.simulation.staff import Bedside, Staff
 
 HOSPITAL_ASSAYS = ASSAYS | {"temperature": Assay("pressure", 0.008, 1)}
 # By the laboratory's stage: how much cover counts, and how much each point of breadth does.

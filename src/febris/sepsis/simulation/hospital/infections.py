@@ -17,7 +17,7 @@ from febris.sepsis.simulation.hospital.microbes import (
     strain_chances,
 )
 from febris.sepsis.simulation.hospital.stock import STOCK, flags
-from febris.sepsis.simulation.prescribing import choose
+from febris.sepsis.simulation.staff import choose
 
 NOTHING_YET, STAIN, NAME, ANTIBIOGRAM = range(4)
 # By source.
