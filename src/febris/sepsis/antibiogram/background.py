@@ -8,8 +8,6 @@ from datetime import datetime, timedelta
 from math import log
 from typing import NamedTuple
 
-import numpy as np
-
 from febris.display.prose import counted, in_sentence
 from febris.events.record import Record
 from febris.events.schema import Kind
@@ -32,7 +30,7 @@ _REMEMBERED_DAYS = 730
 _CULTURE_HALF_LIFE, _NEGATIVE_HALF_LIFE = 240, 45  # days
 _DRUG_HALF_LIFE, _FRESH_DRUG_HALF_LIFE = 90, 20
 _OWN_TREATMENT = 2 * DAY  # A drug begun this shortly before is for this infection.
-_OPEN_COURSE = np.timedelta64(7, "D")
+_OPEN_COURSE = 7 * DAY
 _BESIDE_A_CULTURE = {"screen_positive": "confirmed", "screen_negative": "cleared"}
 _MOST_RETURNING = 3
 _USUAL_STAY_DAYS = 7
@@ -205,18 +203,17 @@ def _add_earlier(earlier: list[Earlier], one: Earlier) -> None:
 
 
 def _antibiotic_factors(record: Record, began: datetime, site: Site) -> Iterator[RiskFactor]:
-    if not (drugs := record.codes_of(Kind.ANTIBIOTIC)):
-        return
-    first, last, route = (record.columns[name] for name in ("time", "end_time", "route"))
-    is_earlier = first < np.datetime64(began - _OWN_TREATMENT, "us")
-    for drug in drugs:
+    for drug in record.codes_of(Kind.ANTIBIOTIC):
         rows = record.span(drug)
-        if not is_earlier[rows].any() or not is_antibacterial(drug, site):
+        cells = (record.columns[name][rows].tolist() for name in ("time", "end_time", "route"))
+        ends = [
+            end or start + _OPEN_COURSE
+            for start, end, route in zip(*cells, strict=True)
+            if start and began - start > _OWN_TREATMENT and route != "local"
+        ]
+        if not ends or not is_antibacterial(drug, site):
             continue
-        ends = np.where(np.isnat(last[rows]), first[rows] + _OPEN_COURSE, last[rows])
-        if not len(ends := ends[is_earlier[rows] & (route[rows] != "local")]):
-            continue
-        if (days := max((began - ends.max().item()) / DAY, 0)) > _REMEMBERED_DAYS / 2:
+        if (days := max((began - max(ends)) / DAY, 0)) > _REMEMBERED_DAYS / 2:
             continue
         entry = antibiotics(site)[drug]
         cause = Cause(("earlier " if days < 2 else "") + in_sentence(entry.label), days)

@@ -95,7 +95,7 @@ def episodes_of(
 ) -> list[Episode]:
     """Oldest first. What is part of none is counted in `left_out`."""
     site = record.site.overlaid(site)
-    samples = samples_of(microbiology_rows(record), site, is_read_once=True)
+    samples = samples_of(microbiology_rows(record), site)
     care, left_out = _Care(record, site), left_out or LeftOut()
     is_control = _CONTROL_SUBJECT.match(record.subject_id)
     for sample in samples:

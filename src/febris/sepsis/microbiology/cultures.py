@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from datetime import datetime
 from functools import lru_cache
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 from febris.events.record import Record
 from febris.events.schema import Event
@@ -51,6 +53,23 @@ _NOT_APPLICABLE = "not applicable"
 _Isolates = dict[tuple[Organism | None, str, str | None], Isolate]
 
 
+class _Line(NamedTuple):
+    """What a row says, without its patient and times, so that like samples are read only once."""
+
+    report: int  # the place of its report among the sample's, in order of time
+    code: str
+    specimen: str | None
+    organism: str | None
+    isolate_id: str | None
+    antibiotic: str | None
+    text_value: str | None
+    numeric_value: float | None
+    comparator: str | None
+
+
+_cells_of = attrgetter(*_Line._fields[1:])
+
+
 def microbiology_rows(record: Record) -> list[Event]:
     return [row for row in record.rows("culture", "susceptibility") if row.time]
 
@@ -60,7 +79,7 @@ def reported(row: Event) -> datetime:
     return seen if seen and seen > sampled else sampled
 
 
-def report_text(row: Event, site: Site) -> str:
+def _report_text(row: Event | _Line, site: Site) -> str:
     """The organism and, for a culture, whatever was typed beside or instead of it."""
     if row.code != "culture":
         return row.organism or ""
@@ -94,16 +113,13 @@ def says_something(row: Event, site: Site) -> bool:
     """Whether a row can change what is known of a pathogen, as "pending" and "no growth" cannot."""
     if row.code != "culture":
         return True
-    report = read_report(text := report_text(row, site), site)
+    report = read_report(text := _report_text(row, site), site)
     is_telling = report.organisms or report.named or report.is_unrecognised
     return bool(is_telling or _CORRECTION.search(text))
 
 
-def samples_of(rows: Sequence[Event], site: Site, *, is_read_once: bool = False) -> list[Sample]:
-    """The samples in these timed rows, each as its latest reports have it, oldest first.
-
-    One record is read at many moments, so recent samples are remembered, unless `is_read_once`.
-    """
+def samples_of(rows: Sequence[Event], site: Site) -> list[Sample]:
+    """The samples in these timed rows, each as its latest reports have it, oldest first."""
     if not rows:
         return []
     ids = {(row.time, row.specimen): row.specimen_id for row in rows if row.specimen_id}
@@ -114,10 +130,12 @@ def samples_of(rows: Sequence[Event], site: Site, *, is_read_once: bool = False)
     for row in rows:
         moment = (row.time, row.specimen or _specimen_beside(row, specimens[row.time], site))
         groups[row.specimen_id or ids.get(moment) or moment].append(row)
-    samples = [
-        _sample(group, site) if is_read_once else _remembered_sample(tuple(group), site).copy()
-        for group in groups.values()
-    ]
+    samples = []
+    for group in groups.values():
+        times = list(map(reported, group))
+        reports = sorted(set(times))
+        sample = _sample(tuple(map(reports.index, times)), tuple(map(_cells_of, group)), site)
+        samples.append(sample.dated(min(row.time for row in group if row.time), reports))
     compare_across_samples(samples, Policy.of(site))
     return sorted(samples, key=lambda sample: sample.time)
 
@@ -129,20 +147,24 @@ def _specimen_beside(row: Event, named: set[str], site: Site) -> str | None:
     return min(named) if len(named) == 1 else None
 
 
-def _sample(group: Sequence[Event], site: Site) -> Sample:
-    rows = sorted(group, key=lambda row: (reported(row), _BADNESS.get(row.text_value, -1)))
+@lru_cache(maxsize=1024)
+def _sample(reports: tuple[int, ...], cells: tuple[tuple[Any, ...], ...], site: Site) -> Sample:
+    """Undated, from the two parts of its `_Line`s."""
+    rows = [_Line(report, *own) for report, own in zip(reports, cells, strict=True)]
+    rows.sort(key=lambda row: (row.report, _BADNESS.get(row.text_value, -1)))
     written = next((row.specimen for row in rows if row.specimen), "")
-    sampled = min(row.time for row in rows if row.time)
-    texts = [report_text(row, site) for row in rows if row.code == "culture"]
+    texts = [_report_text(row, site) for row in rows if row.code == "culture"]
     specimen = read_specimen(written, site)
     if specimen.source == "urine" and any(map(_URINARY_ANTIGEN.search, texts)):
         specimen = read_specimen(f"{written} antigen", site)
-    sample = Sample(sampled, _INITIALS.sub(lambda word: word[0].upper(), written), specimen)
+    sample = Sample(
+        datetime.min, [], _INITIALS.sub(lambda word: word[0].upper(), written), specimen
+    )
     isolates: _Isolates = {}
     tested: dict[tuple[str, str | None], list[Isolate]] = {}  # An antibiogram has many rows.
     for row in rows:
         if row.code == "culture":
-            if _CORRECTION.search(report_text(row, site)):
+            if _CORRECTION.search(_report_text(row, site)):
                 isolates, tested = _corrected(isolates, row, site), {}
             _isolates_in(row, sample, isolates, site)
         elif row.organism:
@@ -155,26 +177,22 @@ def _sample(group: Sequence[Event], site: Site) -> Sample:
                 continue  # A gene that was not found is no sign that anything grew.
             # A result that names no organism can only belong to what grew.
             named = [one for one in isolates.values() if one.role is not Role.STAIN]
-            unnamed = Isolate(sample, "an unnamed organism", None, reported(row))
+            unnamed = Isolate(sample, "an unnamed organism", None, row.report)
             _record(row, named or [isolates.setdefault((None, "", None), unnamed)], site)
     sample.isolates = _without_earlier_names(list(isolates.values()), site)
     _set_outcome(sample, rows, texts, site)
     return sample
 
 
-_remembered_sample = lru_cache(maxsize=512)(_sample)
-
-
-def _set_outcome(sample: Sample, rows: list[Event], texts: list[str], site: Site) -> None:
+def _set_outcome(sample: Sample, rows: list[_Line], texts: list[str], site: Site) -> None:
     """Whether it is pending, rejected or negative, and what its negative tests rule out."""
     negatives = [text for text in texts if read_report(text, site).is_negative]
     for isolate in sample.isolates:  # "mecA not detected" has a row of its own in a panel.
         isolate.named.update(*(read_report(text, site).named for text in negatives))
-    last = reported(rows[-1])
     is_waiting = all(
-        row.code == "culture" and read_report(report_text(row, site), site).is_pending
+        row.code == "culture" and read_report(_report_text(row, site), site).is_pending
         for row in reversed(rows)
-        if reported(row) == last
+        if row.report == rows[-1].report
     )
     # A panel that misses its targets in a positive bottle does not make the bottle sterile.
     is_only_targeted = sample.specimen.is_sterile and all(
@@ -192,16 +210,16 @@ def _set_outcome(sample: Sample, rows: list[Event], texts: list[str], site: Site
         sample.is_rejected = any(read_report(text, site).is_rejected for text in texts)
 
 
-def _isolates_in(row: Event, sample: Sample, isolates: _Isolates, site: Site) -> list[Isolate]:
+def _isolates_in(row: _Line, sample: Sample, isolates: _Isolates, site: Site) -> list[Isolate]:
     """The isolates that a row speaks of, added to `isolates` if they are new."""
-    text = report_text(row, site)
+    text = _report_text(row, site)
     report, name = read_report(text, site), row.organism or text
     found = [*report.organisms, None] if report.is_unrecognised else report.organisms
     spoken_of = []
     for organism in found:
         key = organism, name.casefold(), row.isolate_id
         if key not in isolates:
-            isolates[key] = Isolate(sample, name, organism, reported(row))
+            isolates[key] = Isolate(sample, name, organism, row.report)
         isolate = isolates[key]
         isolate.named |= report.named
         isolate.stated |= report.results
@@ -211,7 +229,7 @@ def _isolates_in(row: Event, sample: Sample, isolates: _Isolates, site: Site) ->
     return spoken_of
 
 
-def _record(row: Event, isolates: list[Isolate], site: Site) -> None:
+def _record(row: _Line, isolates: list[Isolate], site: Site) -> None:
     """Add a susceptibility result. Rows come in the order of their reports, so the last stands."""
     name, result = row.antibiotic or "", row.text_value
     if result in RESULTS:
@@ -244,13 +262,13 @@ def _read_result(
     return named, tested, not (is_understood or mechanisms)
 
 
-def _corrected(isolates: _Isolates, row: Event, site: Site) -> _Isolates:
+def _corrected(isolates: _Isolates, row: _Line, site: Site) -> _Isolates:
     """A report that calls itself a correction withdraws the earlier ones, but for their results."""
-    still_named = read_report(report_text(row, site), site).organisms
+    still_named = read_report(_report_text(row, site), site).organisms
     kept = {}
     for key, isolate in isolates.items():
         is_other = row.isolate_id and key[-1] != row.isolate_id
-        if is_other or isolate.reported == reported(row):
+        if is_other or isolate.report == row.report:
             kept[key] = isolate
         elif isolate.organism in still_named and isolate.tested:
             isolate.named.clear()
@@ -290,7 +308,7 @@ def _says_more(other: Isolate, isolate: Isolate) -> bool:
     if other.organism is None or isolate.organism is None:
         return False
     if other.role is Role.FLORA and isolate.role is Role.STAIN:
-        return other.reported > isolate.reported
+        return other.report > isolate.report
     is_same = other.organism == isolate.organism and (
         bool(other.tested) or other.name.casefold() == isolate.name.casefold()
     )

@@ -2,7 +2,6 @@
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from copy import copy
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property, lru_cache
@@ -17,6 +16,7 @@ from febris.sepsis.microbiology.stated_results import Breakpoint
 @dataclass(eq=False)
 class Sample:
     time: datetime
+    reports: list[datetime]  # when each came
     written: str  # the specimen as the laboratory named it
     specimen: Specimen
     is_pending: bool = False
@@ -26,12 +26,10 @@ class Sample:
     isolates: list["Isolate"] = field(default_factory=list)
     unread_drugs: list[str] = field(default_factory=list)  # tested under a name we do not know
 
-    def copy(self) -> "Sample":
-        """One whose isolates can be compared with other samples, leaving this one as it is."""
-        sample = copy(self)
-        sample.isolates = list(map(copy, self.isolates))
-        for isolate in sample.isolates:
-            isolate.sample = sample
+    def dated(self, time: datetime, reports: list[datetime]) -> "Sample":
+        """A copy, whose isolates can be compared with the patient's other samples."""
+        sample = Sample(**vars(self) | {"time": time, "reports": reports})
+        sample.isolates = [Isolate(**vars(one) | {"sample": sample}) for one in self.isolates]
         return sample
 
 
@@ -40,7 +38,7 @@ class Isolate:
     sample: Sample
     name: str  # as written
     organism: Organism | None  # None when the name is not recognised
-    reported: datetime
+    report: int  # which of the sample's reports first named it
     named: set[str] = field(default_factory=set)  # the inference rules that its report names
     stated: set[tuple[str, str]] = field(default_factory=set)  # results in its report's own words
     leftover: str = ""  # the words of its report that were not understood
@@ -50,6 +48,10 @@ class Isolate:
     # These two come from the patient's other samples.
     lender: "Isolate | None" = None
     is_repeated: bool = False
+
+    @property
+    def reported(self) -> datetime:
+        return self.sample.reports[self.report]
 
     @property
     def results(self) -> dict[str, str]:
@@ -122,10 +124,10 @@ def compare_across_samples(samples: list[Sample], policy: Policy) -> None:
         for isolate in sample.isolates:
             if isolate.organism and (sample.specimen.counts or _is_line(sample)):
                 alike[isolate.organism].append(isolate)
-    near = policy.same_infection
     for organism, isolates in alike.items():
         if organism.role is not Role.SKIN and all(one.tested for one in isolates):
             continue
+        near = policy.same_infection
         kin = [one for fuller in alike if _may_be(organism, fuller) for one in alike[fuller]]
         kin.sort(key=_sampled)
         # Laboratories do not test a persistent organism anew every day.
