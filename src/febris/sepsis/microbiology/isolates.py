@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import cached_property, lru_cache
 
@@ -28,8 +28,8 @@ class Sample:
 
     def dated(self, time: datetime, reports: list[datetime]) -> "Sample":
         """A copy, whose isolates can be compared with the patient's other samples."""
-        sample = Sample(**vars(self) | {"time": time, "reports": reports})
-        sample.isolates = [Isolate(**vars(one) | {"sample": sample}) for one in self.isolates]
+        sample = replace(self, time=time, reports=reports)
+        sample.isolates = [replace(one, sample=sample) for one in self.isolates]
         return sample
 
 
