@@ -5,7 +5,7 @@ from cohort_patients import hour, record, row
 from febris.errors import InputError
 from febris.sepsis.cohort import sofa_hours
 from febris.sepsis.patient.definitions import definitions
-from febris.sepsis.patient.organs import ORGANS
+from febris.sepsis.patient.sofa import ORGANS
 from febris.site import SHIPPED
 
 

@@ -15,7 +15,7 @@ from febris.cli.options import json_line, print_json
 from febris.display.console import warn
 from febris.io.workers import map_shards
 from febris.sepsis.advice import Advice
-from febris.sepsis.advice.brief import Brief
+from febris.sepsis.advice.decision import Brief
 from febris.sepsis.unit.comparison import compared_reviews
 from febris.sepsis.unit.patients import Case, Failure, advise_cases, isolated, unless_all_fail
 from febris.sepsis.unit.reviews import reviews_of_case

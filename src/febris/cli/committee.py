@@ -74,7 +74,7 @@ def _usage(options: argparse.Namespace) -> None:
 
 def _rules(options: argparse.Namespace) -> None:
     from febris.display.console import plain_table, stdout_console
-    from febris.sepsis.advice.brief import Brief
+    from febris.sepsis.advice.decision import Brief
     from febris.sepsis.rule_book import edits, write_rules
 
     if not (options.out or options.site):

@@ -86,7 +86,7 @@ def _reading(options: argparse.Namespace) -> "ReadOptions":
 
 def _printer(options: argparse.Namespace) -> "Printer":
     from febris.cli.answers import Printer
-    from febris.sepsis.advice.brief import Brief
+    from febris.sepsis.advice.decision import Brief
 
     brief = Brief.opened(options.model, options.antibiogram, options.drugs, options.regimen)
     return Printer(brief, options.json, sys.stdout.isatty(), sys.stdout.encoding or "utf-8")

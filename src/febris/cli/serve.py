@@ -46,7 +46,7 @@ def register(commands: Commands) -> None:
 
 def run(options: argparse.Namespace) -> None:
     from febris.immune import Network
-    from febris.sepsis.advice.brief import Brief
+    from febris.sepsis.advice.decision import Brief
     from febris.sepsis.cohort import Cohort
     from febris.web import Access, Tools, serve
 

@@ -14,7 +14,7 @@ from febris.errors import InputError, explained
 from febris.events.options import ReadOptions
 from febris.io.scratch import scratch_folder
 from febris.io.stamps import Stamp, file_stamp
-from febris.sepsis.advice.brief import Brief
+from febris.sepsis.advice.decision import Brief
 from febris.sepsis.unit.log import AdviceLog
 from febris.sepsis.unit.losses import Losses
 from febris.sepsis.unit.ward import WardList, assessed, ward

@@ -14,7 +14,7 @@ from febris.events.record import Record
 from febris.events.vocabulary.lookup import OTHER_MEASUREMENT
 from febris.immune import Network
 from febris.sepsis.advice import Advice, advise
-from febris.sepsis.advice.brief import Brief
+from febris.sepsis.advice.decision import Brief
 from febris.sepsis.antibiogram import Antibiogram
 from febris.sepsis.cohort import Cohort, SepsisStay
 from febris.sepsis.forecast import Model

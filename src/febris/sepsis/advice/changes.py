@@ -9,8 +9,7 @@ from itertools import combinations
 from typing import Literal, NamedTuple
 
 from febris.events.vocabulary.drugs import is_antibacterial
-from febris.sepsis.advice.needs import Need, Strength
-from febris.sepsis.advice.options import UNLISTED, CoverageOption
+from febris.sepsis.advice.needs import UNLISTED, CoverageOption, Need, Strength
 from febris.sepsis.advice.safety import Safety
 from febris.sepsis.formulary.spectrum import verdict
 from febris.sepsis.microbiology.drug_cells import DrugsOrClasses

@@ -7,8 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from febris.display.prose import capital, duration, excerpt, listing
-from febris.sepsis.advice.needs import Need
-from febris.sepsis.advice.options import option_in, options_for
+from febris.sepsis.advice.needs import Need, option_in, options_for
 from febris.sepsis.advice.outcome import Action, Outcome
 from febris.sepsis.advice.stages import Stages
 from febris.sepsis.advice.wording import labelled

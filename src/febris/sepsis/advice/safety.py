@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from febris.display.prose import capital
-from febris.sepsis.advice.needs import Need, Strength
-from febris.sepsis.advice.options import UNLISTED, CoverageOption
+from febris.sepsis.advice.needs import UNLISTED, CoverageOption, Need, Strength
 from febris.sepsis.situation.allergies import allergy_reasons
 from febris.sepsis.situation.facts import Facts
 from febris.sepsis.situation.limits import Hazard

@@ -11,7 +11,7 @@ from febris.sepsis.patient.history import antibiotic_courses as antibiotic_cours
 from febris.sepsis.patient.history import current_stay as current_stay
 from febris.sepsis.patient.history import kidney_injury as kidney_injury
 from febris.sepsis.patient.history import sofa_hours as sofa_hours
-from febris.sepsis.patient.statics import statics as statics
+from febris.sepsis.patient.values import statics as statics
 
 if TYPE_CHECKING:
     from febris.sepsis.cohort.folder import Cohort as Cohort

@@ -12,10 +12,9 @@ from febris.events.vocabulary.drugs import is_antibacterial
 from febris.sepsis.cohort.infection_inputs import cover_by_time, facts_by_time, with_chance
 from febris.sepsis.patient.chart import HOUR, NEVER, Rows, Ticks, moment_of, times_of
 from febris.sepsis.patient.history import History, Snapshot
-from febris.sepsis.patient.organs import ORGANS
-from febris.sepsis.patient.sofa import Clock
-from febris.sepsis.patient.statics import statics
+from febris.sepsis.patient.sofa import ORGANS, Clock
 from febris.sepsis.patient.stays import Period
+from febris.sepsis.patient.values import statics
 from febris.sepsis.timeline import HORIZON, OUTCOMES, Ending, Floats, Layout, Timeline
 from febris.site import SHIPPED, Site
 

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from febris.sepsis.patient.organs import ORGANS
+from febris.sepsis.patient.sofa import ORGANS
 from febris.sepsis.timeline import OUTCOMES, STATICS, Ending, Layout, Timeline
 
 _TEXT, _TIME, _NUMBER = pa.string(), pa.timestamp("us"), pa.float32()

@@ -35,8 +35,7 @@ from febris.sepsis.patient.chart import moment_of, times_of
 from febris.sepsis.patient.definitions import definitions
 from febris.sepsis.patient.history import History
 from febris.sepsis.patient.kidney import kidney_stages
-from febris.sepsis.patient.organs import ORGAN_CODES
-from febris.sepsis.patient.sofa import clock_hours
+from febris.sepsis.patient.sofa import ORGAN_CODES, clock_hours
 from febris.sepsis.timeline import Layout, Timeline
 from febris.site import Site
 from febris.sources import Records, Source, name_of, open_source, path_of

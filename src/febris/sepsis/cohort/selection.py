@@ -8,7 +8,7 @@ import pyarrow as pa
 from febris.events.vocabulary.variables import variables
 from febris.io.database import Connection, load_sql, text_list
 from febris.sepsis.cohort.split import split_subjects
-from febris.sepsis.patient.organs import ORGAN_CODES
+from febris.sepsis.patient.sofa import ORGAN_CODES
 from febris.sepsis.timeline import OUTCOMES
 from febris.site import Site
 from febris.sources.table_files import file_list

@@ -13,8 +13,8 @@ from febris.sepsis.formulary.drugs import Formulary
 from febris.sepsis.patient.chart import DAY, NEVER, Numbers
 from febris.sepsis.patient.definitions import definitions
 from febris.sepsis.patient.history import History
-from febris.sepsis.patient.onset import SEPSIS_DEFINITIONS
-from febris.sepsis.patient.organs import ORGAN_CODES, ORGANS
+from febris.sepsis.patient.sofa import ORGAN_CODES, ORGANS
+from febris.sepsis.patient.stays import SEPSIS_DEFINITIONS
 from febris.sepsis.timeline import Layout, Timeline
 from febris.site import Site
 from febris.sources import Reading

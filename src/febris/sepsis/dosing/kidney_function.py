@@ -1,6 +1,5 @@
 """Kidney function for dosing: Cockcroft-Gault, allowing for a changing creatinine, or dialysis."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from febris.display.prose import listing
@@ -23,7 +22,7 @@ class Body(NamedTuple):
     age: float
     is_female: bool
     weight: float
-    which_weight: str = "actual"
+    which_weight: str
 
     @property
     def production(self) -> float:
@@ -31,8 +30,7 @@ class Body(NamedTuple):
         return max(140 - self.age, 20) * self.weight * (0.85 if self.is_female else 1) / 72
 
 
-@dataclass(frozen=True)
-class KidneyFunction:
+class KidneyFunction(NamedTuple):
     """`clearance`, in mL/min, is None where it is unknown and on dialysis."""
 
     clearance: float | None
@@ -58,6 +56,8 @@ class KidneyFunction:
 
 
 def kidney_function(patient: Snapshot) -> KidneyFunction:
+    if patient.is_child:
+        return KidneyFunction(None, "febris has no doses for children.")
     if dialysis := _dialysis(patient):
         kind = "dialysis of a kind that is not stated" if dialysis == UNSTATED else None
         return KidneyFunction(None, f"On {kind or dialysis + ' dialysis'}.", dialysis)

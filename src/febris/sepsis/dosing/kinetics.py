@@ -48,12 +48,6 @@ class Fit(NamedTuple):
     predicted: Numbers
     slopes: Numbers  # of each prediction in each deviation
 
-    @property
-    def variances(self) -> Numbers:
-        """Of each prediction."""
-        variances: Numbers = ((self.slopes @ self.covariance) * self.slopes).sum(axis=1)
-        return variances
-
 
 def fit(
     predict: Callable[[Numbers], Numbers],

@@ -9,8 +9,7 @@ from febris.display.console import sparing_the_others
 from febris.events.record import Record, RecordShard
 from febris.events.vocabulary.drugs import is_antibacterial
 from febris.io.workers import map_shards
-from febris.sepsis.advice.brief import Brief
-from febris.sepsis.advice.decision import decide, snapshot_of
+from febris.sepsis.advice.decision import Brief, decide, snapshot_of
 from febris.sepsis.antibiogram import Antibiogram, Episode, antibiogram_from
 from febris.sepsis.cohort import Cohort
 from febris.sepsis.evaluation.bootstrap import FOLDS, Json, folds_of

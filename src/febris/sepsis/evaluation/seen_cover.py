@@ -8,8 +8,7 @@ from itertools import combinations
 import numpy as np
 
 from febris.events.record import Record
-from febris.sepsis.advice.brief import Brief
-from febris.sepsis.advice.decision import decide, snapshot_of
+from febris.sepsis.advice.decision import Brief, decide, snapshot_of
 from febris.sepsis.antibiogram import Antibiogram
 from febris.sepsis.evaluation.bootstrap import (
     FEWEST_PATIENTS,

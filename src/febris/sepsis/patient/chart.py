@@ -147,11 +147,6 @@ class Chart:
     def cells(self, rows: Rows, column: str) -> NDArray[Any]:
         return self._column(column)[rows.place]
 
-    def beyond(self, rows: Rows) -> Numbers:
-        """1 where the true value may lie above the charted one, -1 where below, and else 0."""
-        signs = self.cells(rows, "comparator").tolist()
-        return np.array([_SIDES[sign[0]] if sign else 0.0 for sign in signs])
-
     def graded(self, code: str) -> Rows:
         """As `numbers`, with `<20` just under 20, for comparing with a threshold."""
         rows = self.numbers(code)

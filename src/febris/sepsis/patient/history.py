@@ -29,11 +29,9 @@ from febris.sepsis.patient.chart import (
 from febris.sepsis.patient.code_lists import CodedDiagnosis
 from febris.sepsis.patient.courses import Course, DrugRow, courses_of, drug_rows
 from febris.sepsis.patient.definitions import definitions
-from febris.sepsis.patient.onset import Diagnosis, diagnose, provisional_onset
 from febris.sepsis.patient.sofa import Clock, Sofa, SofaHours
-from febris.sepsis.patient.statics import Statics, statics
-from febris.sepsis.patient.stays import Period, periods
-from febris.sepsis.patient.values import Value, newest_result, running_supports
+from febris.sepsis.patient.stays import Diagnosis, Period, diagnose, periods, provisional_onset
+from febris.sepsis.patient.values import Statics, Value, newest_result, running_supports, statics
 from febris.sepsis.timeline import Ending
 from febris.site import SHIPPED, Site
 

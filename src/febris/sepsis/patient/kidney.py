@@ -1,4 +1,4 @@
-"""Acute kidney injury by the KDIGO criteria: what holds now, and the stage at each measurement."""
+"""Urine output, and acute kidney injury by KDIGO: what holds now, and the stage at each result."""
 
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -14,17 +14,23 @@ from febris.sepsis.patient.chart import (
     DAY,
     HOUR,
     NEVER,
+    UNTIMED,
     Chart,
     Numbers,
     Ticks,
+    Versions,
+    first_of_each_time,
+    merged,
     moment_of,
+    overtaken,
     span_of,
     ticks,
+    versions,
 )
 from febris.sepsis.patient.definitions import Definitions
-from febris.sepsis.patient.statics import statics
-from febris.sepsis.patient.urine import Urine
+from febris.sepsis.patient.values import statics
 
+_LONGEST_WINDOW = 30 * HOUR
 Rule = Literal["kdigo_rise", "kdigo_ratio", "kdigo_urine", "dialysis"]
 _RISES: tuple[Rule, ...] = ("kdigo_rise", "kdigo_ratio")
 # Creatinine has one decimal, so values land on thresholds, and in binary 1.2 - 0.9 < 0.3. This
@@ -35,6 +41,52 @@ _DEEP_OLIGURIA = 0.3  # mL/kg/h
 # Estimates: a ratio to its neighbours that makes a value an outlier, the fastest rise that kidneys
 # which have stopped can give (mg/dL an hour), and the least fall that shows recovery.
 _OUTLIER, _FASTEST, _FALL, _FALL_SHARE = 1.4, 0.15, 0.2, 0.1
+
+
+class Urine:
+    """The output in the hours up to each urine row, for each of `versions`."""
+
+    def __init__(self, chart: Chart) -> None:
+        rows, admissions = chart.numbers("urine_output"), chart.rows("icu_admission")
+        self._rows = rows
+        # `>0`, as a source writes during bladder irrigation, can never show a low output.
+        self._is_open = np.array([sign in (">", ">=") for sign in chart.cells(rows, "comparator")])
+        inputs = merged(rows, admissions)
+        self.versions: Versions = versions(first_of_each_time(rows), inputs, _LONGEST_WINDOW)
+        time, seen = self.versions.time, self.versions.seen
+        # What was passed before an admission was not charted.
+        admission = admissions.latest(time, seen, time - _LONGEST_WINDOW)
+        admitted = np.append(admissions.time, UNTIMED)[admission]
+        self._earliest = np.maximum(time - _LONGEST_WINDOW, admitted)
+        self._unseen = overtaken(rows, time, seen, _LONGEST_WINDOW)
+
+    def output(self, *shortest: int) -> tuple[Ticks, Numbers]:
+        """The start of the shortest window that starts at a row and has one of these lengths or
+        more, and the mL an hour in it, which is NaN where the rows do not tell.
+
+        The first length that fits is used. A first row only starts a window, since nothing says
+        how long its volume took.
+        """
+        rows, time, seen = self._rows, self.versions.time, self.versions.seen
+        start = np.full(len(time), -1)
+        for length in shortest:
+            start = np.where(start < 0, rows.latest(time - length, seen, self._earliest), start)
+        since = rows.time[start]
+        is_known = start >= 0
+        if self._is_open.any():
+            is_known &= self._total(self._is_open.astype(float), since) == 0
+        hours = np.where(is_known, (time - since) / HOUR, np.nan)
+        return since, self._total(rows.value, since).round(3) / hours
+
+    def _total(self, amounts: Numbers, since: Ticks) -> Numbers:
+        row_times, time = self._rows.time, self.versions.time
+        running = np.append(0.0, amounts.cumsum())
+        total = running[row_times.searchsorted(time, "right")]
+        total -= running[row_times.searchsorted(since, "right")]
+        row, version = self._unseen
+        unseen = amounts[row] * (row_times[row] > since[version])
+        known: Numbers = total - np.bincount(version, unseen, len(time))
+        return known
 
 
 @dataclass(frozen=True)
@@ -177,18 +229,14 @@ def _oliguria(
         since, per_hour = urine.output(length)
         rate = (per_hour / (weight or rules.kdigo_unknown_weight)).round(7)
         for row in (stands & (rate < rules.kdigo_urine)).nonzero()[0][-1:]:
-            yield _low_output(since[row], time[row], per_hour[row], weight)
+            value = round(float(per_hour[row]) / weight, 7) if weight else None
+            shown = f"{per_hour[row]:.0f} mL/h (weight unknown)"
+            if weight:  # Rounded down, so that 0.499 does not read as the limit itself.
+                shown = f"{np.floor(rate[row] * 100 + 1e-6) / 100:g} mL/kg/h"
+            message = f"Urine output was {shown} over {_duration(time[row] - since[row])}."
+            period = moment_of(since[row]), moment_of(time[row])
+            yield KidneyFinding("kdigo_urine", *period, None, value, message)
             return
-
-
-def _low_output(since: int, until: int, per_hour: float, weight: float | None) -> KidneyFinding:
-    rate = round(float(per_hour) / weight, 7) if weight else None
-    shown = f"{per_hour:.0f} mL/h (weight unknown)"
-    if rate is not None:
-        # Rounded down, so that 0.499 does not read as the limit itself.
-        shown = f"{np.floor(rate * 100 + 1e-6) / 100:g} mL/kg/h"
-    message = f"Urine output was {shown} over {_duration(until - since)}."
-    return KidneyFinding("kdigo_urine", moment_of(since), moment_of(until), None, rate, message)
 
 
 def recent_dialysis(chart: Chart, now: int) -> Iterator[KidneyFinding]:
@@ -230,7 +278,7 @@ def _urine_stages(chart: Chart) -> tuple[Ticks, Numbers]:
         untimed = statics(chart.record, datetime.min).weight
         weight = np.array(untimed or rules.kdigo_unknown_weight)
     first, second, third = (
-        (urine.output(length).per_hour / weight).round(7)
+        (urine.output(length)[1] / weight).round(7)
         for length in (span_of(rules.kdigo_urine_hours), 12 * HOUR, DAY)
     )
     limit = rules.kdigo_urine

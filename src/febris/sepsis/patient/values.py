@@ -1,12 +1,13 @@
-"""A test's newest result, and the support that is running."""
+"""What was last known of a patient: sex, age and size, each test's result, and organ support."""
 
 from datetime import datetime
 from math import isinf, isnan
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from febris.display.prose import number
+from febris.events.age import known_age, stated_facts
 from febris.events.record import Record
 from febris.events.schema import Kind
 from febris.sepsis.patient.chart import HOUR, UNTIMED, Chart, moment_of, until_next_rate
@@ -15,6 +16,26 @@ from febris.sepsis.patient.chart import HOUR, UNTIMED, Chart, moment_of, until_n
 _TOLERANCE = 1e-6
 _MIRROR = str.maketrans("<>", "><")
 _PAUSE = 12 * HOUR  # A support that is taken up again sooner is not a new one.
+
+
+class Statics(NamedTuple):
+    sex: str | None  # male or female
+    age: float | None
+    height: float | None
+    weight: float | None
+
+
+def statics(record: Record, at: datetime) -> Statics:
+    """The latest value of each that was available at `at`. A birth date outranks a stated age."""
+
+    def latest(code: str, column: str = "numeric_value") -> Any:
+        facts = stated_facts(record, code, column, at)
+        # Any timed row is newer than an untimed one.
+        return ([fact for fact in facts if fact[0]] or facts)[-1][1] if facts else None
+
+    age = known_age(record, at)
+    years = age.at(at) if age else None
+    return Statics(latest("sex", "text_value"), years, latest("height"), latest("weight"))
 
 
 class Value(NamedTuple):

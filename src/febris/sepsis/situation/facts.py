@@ -20,12 +20,15 @@ from febris.sepsis.patient.history import Snapshot
 from febris.sepsis.patient.infection import is_colonisation, syndromes
 from febris.sepsis.situation import Situation
 from febris.sepsis.situation.conditions import Sign, shock_began, signs_in_facts, signs_in_record
-from febris.sepsis.situation.cultures import Cultures, earlier_facts, found_facts, pathogen_facts
 from febris.sepsis.situation.limits import hazards
 from febris.sepsis.situation.pathogens import (
     DAY,
     LAST_DOSE,
+    Cultures,
     UsualCourse,
+    earlier_facts,
+    found_facts,
+    pathogen_facts,
     pathogens_of,
     usual_course,
 )

@@ -3,8 +3,7 @@
 from typing import Any, NamedTuple
 
 from febris.sepsis.advice.answer import Advice
-from febris.sepsis.advice.brief import Brief
-from febris.sepsis.advice.decision import Decision, advise_batch, snapshot_of
+from febris.sepsis.advice.decision import Brief, Decision, advise_batch, snapshot_of
 from febris.sepsis.situation.warnings import Alert
 from febris.sepsis.unit.patients import Case
 from febris.sepsis.unit.reviews import reviews_of_case

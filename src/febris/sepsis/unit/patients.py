@@ -17,8 +17,7 @@ from febris.events.record import Record
 from febris.events.vocabulary.lookup import OTHER_MEASUREMENT
 from febris.sepsis import cohort as cohorts
 from febris.sepsis.advice.answer import Advice
-from febris.sepsis.advice.brief import Brief, Drugs
-from febris.sepsis.advice.decision import Decision, advise_batch, snapshot_of
+from febris.sepsis.advice.decision import Brief, Decision, Drugs, advise_batch, snapshot_of
 from febris.sepsis.antibiogram import Antibiogram
 from febris.sepsis.forecaster import Forecaster
 from febris.site import Site

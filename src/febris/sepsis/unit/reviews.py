@@ -12,8 +12,7 @@ import numpy as np
 
 from febris.events.record import Record
 from febris.sepsis.advice.answer import Advice
-from febris.sepsis.advice.brief import Brief, Drugs
-from febris.sepsis.advice.decision import Decision, advise_batch, site_for
+from febris.sepsis.advice.decision import Brief, Decision, Drugs, advise_batch, site_for
 from febris.sepsis.antibiogram import Antibiogram
 from febris.sepsis.forecaster import Forecaster, Regimen
 from febris.sepsis.formulary.drugs import Formulary

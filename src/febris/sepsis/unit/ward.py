@@ -16,8 +16,7 @@ from febris.events.record import Record, records
 from febris.events.vocabulary.lookup import OTHER_MEASUREMENT
 from febris.io.database import define, literal, load_sql, one_of
 from febris.io.stamps import file_stamp
-from febris.sepsis.advice.brief import Brief, Drugs
-from febris.sepsis.advice.decision import Decision, advise_batch, snapshot_of
+from febris.sepsis.advice.decision import Brief, Decision, Drugs, advise_batch, snapshot_of
 from febris.sepsis.antibiogram import Antibiogram
 from febris.sepsis.forecaster import Forecaster
 from febris.sepsis.patient.chart import CARE_CODES, CARE_KINDS
