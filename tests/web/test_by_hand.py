@@ -16,8 +16,7 @@ from febris.sepsis.patient.history import sofa_hours
 from febris.sepsis.situation.conditions import signs_in_record
 from febris.site import SHIPPED
 from febris.web.by_hand.amending import Entry, amended, typed_patient
-from febris.web.by_hand.changed_limits import with_limits
-from febris.web.by_hand.choices import CONDITION, HISTORY, SOURCE, ticks_offered
+from febris.web.by_hand.choices import CONDITION, HISTORY, SOURCE, ticks_offered, with_limits
 from febris.web.by_hand.entries import FieldFault
 
 NOW = datetime(2031, 3, 16, 6)

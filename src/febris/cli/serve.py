@@ -60,17 +60,9 @@ def run(options: argparse.Namespace) -> None:
         # As in `recommend`, the file given now is laid over the one that the cohort was made with.
         reading = replace(reading, site=cohort.site.overlaid(reading.site))
     network = Network.load(options.network, site=reading.site)
-    tools = Tools(
-        brief.model,
-        network,
-        reading,
-        cohort,
-        options.population,
-        brief.antibiogram,
-        options.reviews,
-        options.ward,
-        options.ward_at,
-        log_of(options),
-    )
+    immune = {"population_source": options.population, "reviews": options.reviews}
+    ward = {"ward_source": options.ward, "ward_time": options.ward_at, "log": log_of(options)}
+    rates = brief.antibiogram
+    tools = Tools(brief.model, network, reading, cohort, antibiogram=rates, **immune, **ward)
     with suppress(KeyboardInterrupt):
         serve(tools, access, options.port)

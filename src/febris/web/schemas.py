@@ -1,36 +1,19 @@
-"""The shapes of the REST API."""
+"""What the REST API and the pages take."""
 
 from typing import Annotated, Any, Required, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator, with_config
 from typing_extensions import TypedDict
 
+from febris.events.checking.columns import COLUMNS
+
 # A misspelt field that was passed over could change the answer unnoticed.
 _STRICT = ConfigDict(extra="forbid", coerce_numbers_to_str=True, str_strip_whitespace=True)
-
-
-@with_config(_STRICT)
-class EventRow(TypedDict, total=False):
-    """One row of the events table."""
-
-    subject_id: Required[str]
-    code: Required[str]
-    time: str | None
-    numeric_value: float | str | None
-    comparator: str | None
-    text_value: str | None
-    unit: str | None
-    end_time: str | None
-    available_time: str | None
-    specimen: str | None
-    organism: str | None
-    antibiotic: str | None
-    stay_id: str | None
-    specimen_id: str | None
-    isolate_id: str | None
-    route: str | None
-    frequency: str | None
-    indication: str | None
+# One row of the events table, whose columns are declared there.
+_CELLS: Any = dict.fromkeys(COLUMNS, str | None) | {"numeric_value": float | str | None}
+_CELLS |= dict.fromkeys(("subject_id", "code"), Required[str])
+_Row = with_config(_STRICT)(TypedDict("EventRow", _CELLS, total=False))  # type: ignore[operator]
+_Rows = list[_Row]  # type: ignore[valid-type]
 
 
 class Question(BaseModel):
@@ -38,7 +21,7 @@ class Question(BaseModel):
 
 
 class RecordQuestion(Question):
-    events: list[EventRow] | None = Field(None, description="Rows of the events table.")
+    events: _Rows | None = Field(None, description="Rows of the events table.")
     fhir: dict[str, Any] | None = Field(None, description="A FHIR R4 Bundle, instead of events.")
     subject_id: str | None = Field(None, description="Which patient, if there are several.")
     at: str | None = Field(None, description="The time to judge at; by default the record's last.")
@@ -69,67 +52,3 @@ class Findings(Question):
 
 class ImmuneQuestion(Findings, RecordQuestion):
     pass
-
-
-class Refusal(BaseModel):
-    detail: str
-
-
-class _Answer(BaseModel):
-    model_config = ConfigDict(extra="allow")
-
-
-class AnswerAlert(_Answer):
-    kind: str
-    message: str
-
-
-class ScoredCategory(_Answer):
-    category: str
-    score: float
-    baseline: float
-    first_tests: list[str]
-
-
-class WeighedFinding(_Answer):
-    finding: str
-    label: str
-    sources: Annotated[list[str], Field(alias="from")]
-    likelihood_ratio: float
-
-
-class RankedGene(_Answer):
-    gene: str
-    diseases: list[str]
-    score: float
-
-
-class ImmuneAssessment(_Answer):
-    subject_id: str | None
-    headline: str
-    risk: float = Field(ge=0, le=1)
-    flagged: bool
-    threshold: float
-    categories: list[ScoredCategory]
-    top: list[str]
-    findings: list[WeighedFinding]
-    genes: list[RankedGene]
-    alerts: list[AnswerAlert]
-    caveat: str
-
-
-class KnownFinding(_Answer):
-    finding: str
-    label: str
-    group: str
-    codes: list[str]
-    likelihood_ratio: float
-    source: str
-
-
-class ImmuneNetwork(_Answer):
-    origin: str
-    prior: float
-    threshold: float
-    tests: list[str]
-    findings: list[KnownFinding]

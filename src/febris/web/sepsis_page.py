@@ -27,7 +27,6 @@ from febris.site import Site
 from febris.web import records
 from febris.web.by_hand import choices
 from febris.web.by_hand.amending import Entry, amended, slots_of, typed_patient
-from febris.web.by_hand.changed_limits import limit_fields, with_limits
 from febris.web.by_hand.culture_entry import samples_on_record
 from febris.web.by_hand.entries import JUST_BEFORE, FieldFault, Time, ValueEntry
 from febris.web.pool import Pooled, PooledRoute
@@ -81,9 +80,8 @@ class Locked(Question):
 
 @router.get("", response_class=HTMLResponse)
 def page(tools: Loaded) -> str:
-    site = tools.site
-    context = {"choices": choices, "variables": variables(site), "limits": limit_fields(site)}
-    return render("web_sepsis.html", tools=tools, site=site, **context)
+    context = {"variables": variables(tools.site), "limits": choices.limit_fields(tools.site)}
+    return render("web_sepsis.html", tools=tools, site=tools.site, choices=choices, **context)
 
 
 @router.post("/open")
@@ -139,7 +137,7 @@ async def upload(
     x_timezone: Annotated[str, Header()] = "",
 ) -> Json:
     """The body is the file. Its name may identify a patient, so only the suffix is sent."""
-    content, options = await request.body(), tools.reading
+    content, options = await request.body(), tools.brief.reading(tools.options)
     options = replace(
         options,
         date_order=x_date_order or options.date_order,
@@ -182,7 +180,7 @@ def check(question: EntryCheck, tools: Loaded) -> list[Json]:
 @pooled.post("/advice")
 def advice(body: Decision, context: Pooled) -> str:
     tools = context.tools
-    site, limits = with_limits(tools.site, body.limits)
+    site, limits = choices.with_limits(tools.site, body.limits)
     record, unplaced = amended(records.unsealed(body.record, tools.key), body.added, tools.site)
     # At a record's end, treatment on its very last row counts, as on the command line.
     answer = tools.advise(record, None if body.at == record.last_time else body.at, site)

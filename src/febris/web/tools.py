@@ -11,7 +11,6 @@ from fastapi import Depends, Request
 
 from febris.events.options import ReadOptions
 from febris.events.record import Record
-from febris.events.vocabulary.lookup import OTHER_MEASUREMENT
 from febris.immune import Network
 from febris.sepsis.advice import Advice, advise
 from febris.sepsis.advice.decision import Brief
@@ -46,16 +45,12 @@ class Tools:
         return self.options.site
 
     @property
-    def reading(self) -> ReadOptions:
-        """The options, with the further measurements that the model may have been trained on."""
-        codes = self.model.layout.variables if self.model else ()
-        is_wide = any(code.startswith(OTHER_MEASUREMENT) for code in codes)
-        return replace(self.options, all_measurements=True) if is_wide else self.options
+    def brief(self) -> Brief:
+        return Brief(self.model, self.antibiogram)
 
     @cached_property
     def ward(self) -> LiveWard:
-        brief = Brief(self.model, self.antibiogram)
-        return LiveWard(self.ward_source, self.ward_time, brief, self.options, self.log)
+        return LiveWard(self.ward_source, self.ward_time, self.brief, self.options, self.log)
 
     @cached_property
     def examples(self) -> list[SepsisExample]:

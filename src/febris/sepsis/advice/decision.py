@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
 from febris.errors import InputError
+from febris.events.options import ReadOptions
 from febris.events.record import Record
+from febris.events.vocabulary.lookup import OTHER_MEASUREMENT
 from febris.sepsis.advice.alerts import AlertRow
 from febris.sepsis.advice.answer import Advice
 from febris.sepsis.advice.changes import ChangeRow
@@ -68,6 +70,12 @@ class Brief:
         if isinstance(antibiogram, str | Path):
             antibiogram = Antibiogram.load(antibiogram)
         return Brief(model, antibiogram, drugs, regimens)
+
+    def reading(self, options: ReadOptions) -> ReadOptions:
+        """With the further measurements that the model may have been trained on."""
+        codes = self.model.layout.variables if self.model else ()
+        is_wide = any(code.startswith(OTHER_MEASUREMENT) for code in codes)
+        return replace(options, all_measurements=True) if is_wide else options
 
     def formulary(self, site: Site) -> Formulary:
         _check_tables(site)

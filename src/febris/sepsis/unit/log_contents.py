@@ -15,9 +15,14 @@ _ADVICE = """
 SELECT id, subject_id, at, channel, shown, facts,
     json_extract(answer, '$.recommended', '$.running', '$.stop', '$.simulated') AS parts
 FROM advice ORDER BY at, id"""
-_RESPONSES = """
-SELECT first_id, outcome, reason FROM responses JOIN items ON items.id = item_id
-ORDER BY responses.id"""
+_RAISED = """
+SELECT advice_id, subject_id, kind, urgency, shown, outcome, reason
+FROM items JOIN advice ON advice.id = advice_id LEFT JOIN (
+    SELECT first_id AS answered, outcome, reason, max(responses.id)
+    FROM responses JOIN items ON items.id = item_id GROUP BY first_id
+) ON answered = items.id WHERE items.id = first_id ORDER BY kind, rule"""
+_FEED = "SELECT at, subjects, problem FROM feed"
+_COUNTS = "SELECT (SELECT count(*) FROM responses), (SELECT count(*) FROM rounds)"
 _VERSIONS = """
 SELECT software, rules, antibiogram, model, min(at) AS "from", count(*) AS advice
 FROM advice JOIN versions ON versions.id = versions_id GROUP BY versions_id ORDER BY min(at)"""
@@ -72,32 +77,17 @@ class LogContents:
 
 def read_log(path: Path) -> LogContents:
     # Writers wait while this transaction lasts, so the rows are put together after it.
-    with LogFile(path, create=False).transaction(writes=False) as database:
-        advice, items, responses, feed, versions, statements, [(rounds,)] = (
-            database.execute(query).fetchall()
-            for query in (
-                _ADVICE,
-                "SELECT * FROM items WHERE id = first_id ORDER BY kind, rule",
-                _RESPONSES,
-                "SELECT at, subjects, problem FROM feed",
-                _VERSIONS,
-                _STATEMENTS,
-                "SELECT count(*) FROM rounds",
-            )
-        )
-    last_response = {item: (outcome, reason) for item, outcome, reason in responses}
+    with LogFile(path).transaction(writes=False) as database:
+        queries = (_ADVICE, _RAISED, _FEED, _VERSIONS, _STATEMENTS, _COUNTS)
+        results = [database.execute(query).fetchall() for query in queries]
+    advice, items, feed, versions, statements, [(responses, rounds)] = results
     raised, by_patient, is_simulated = defaultdict(list), defaultdict(list), False
-    for item in items:
-        raised[item["advice_id"]].append(item)
+    for advice_id, subject, kind, urgency, shown, *response in items:
+        raised[advice_id].append(LoggedItem(subject, kind, urgency, bool(shown), *response))
     for row in advice:
         *regimens, simulated = json.loads(row["parts"])
         recommended, running, stop = (tuple(drugs or ()) for drugs in regimens)
-        subject, is_shown = row["subject_id"], bool(row["shown"])
-        own = [
-            LoggedItem(subject, item["kind"], item["urgency"], is_shown, *response)
-            for item in raised[row["id"]]
-            for response in [last_response.get(item["id"], (None, None))]
-        ]
+        subject, is_shown, own = row["subject_id"], bool(row["shown"]), raised[row["id"]]
         at, facts = datetime.fromisoformat(row["at"]), json.loads(row["facts"])
         by_patient[subject].append(
             LoggedAdvice(at, row["channel"], is_shown, recommended, running, stop, facts, own)
@@ -109,7 +99,7 @@ def read_log(path: Path) -> LogContents:
         subjects={*by_patient, *listed},
         readings=[datetime.fromisoformat(row["at"]) for row in feed],
         problems=sum(row["problem"] is not None for row in feed),
-        responses=len(responses),
+        responses=responses,
         rounds=rounds,
         statements=dict(statements),
         versions=[dict(row) for row in versions],

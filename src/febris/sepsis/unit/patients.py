@@ -14,7 +14,6 @@ from febris.errors import InputError, explained
 from febris.events.checking.times import moment
 from febris.events.options import ReadOptions
 from febris.events.record import Record
-from febris.events.vocabulary.lookup import OTHER_MEASUREMENT
 from febris.sepsis import cohort as cohorts
 from febris.sepsis.advice.answer import Advice
 from febris.sepsis.advice.decision import Brief, Decision, Drugs, advise_batch, snapshot_of
@@ -153,8 +152,7 @@ def case_shards(
             own = {one: stays[one] for one in shard.subjects}
             yield CaseShard(replace(shard, site=site), own)
         return
-    if brief.model and any(c.startswith(OTHER_MEASUREMENT) for c in brief.model.layout.variables):
-        options = replace(options, all_measurements=True)
+    options = brief.reading(options)
     _check(brief, options.site)
     for records in read_shards(source, options, subject, size, quiet=quiet):
         yield CaseShard(records, {})

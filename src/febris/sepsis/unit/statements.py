@@ -6,11 +6,10 @@ from datetime import datetime
 from typing import Literal, get_args
 
 import numpy as np
-import pyarrow as pa
 
 from febris.display.prose import quoted
 from febris.errors import InputError
-from febris.events.record import EVENT_SCHEMA, Record
+from febris.events.record import Record
 from febris.events.schema import Event, Kind
 from febris.events.vocabulary.drugs import antibiotic_code
 from febris.sepsis.patient.history import Snapshot
@@ -70,16 +69,15 @@ def with_statements(record: Record, statements: Iterable[Statement]) -> Record:
         if one.kind == "prophylaxis":
             record = _with_prophylaxis(record, one.value, one.at)
             continue
-        row = Event(record.subject_id, one.at, one.kind, Kind.MARKER, text_value=one.value)
+        row = Event(record.subject_id, one.at, one.kind, Kind.MARKER.value, text_value=one.value)
         if one.kind == "source_control":
             time = datetime.fromisoformat(one.value)
             row = row._replace(time=time, available_time=one.at, text_value=None)
         markers.append(row)
     if not markers:
         return record
-    added = pa.table(list(zip(*markers, strict=True)), schema=EVENT_SCHEMA)
-    joined = Record.from_table(pa.concat_tables([record.to_table(), added]))
-    return replace(record, columns=joined.columns)
+    rows = [*record.rows(*record.codes), *markers]
+    return replace(record, columns=Record.from_events(rows).columns)
 
 
 def _with_prophylaxis(record: Record, drug: str, at: datetime) -> Record:

@@ -13,7 +13,6 @@ from febris.errors import InputError, explained
 from febris.events.checking.times import moment
 from febris.events.options import ReadOptions
 from febris.events.record import Record, records
-from febris.events.vocabulary.lookup import OTHER_MEASUREMENT
 from febris.io.database import define, literal, load_sql, one_of
 from febris.io.stamps import file_stamp
 from febris.sepsis.advice.decision import Brief, Decision, Drugs, advise_batch, snapshot_of
@@ -112,23 +111,19 @@ def ward(
     """
     brief = Brief.opened(model, antibiogram, drugs)
     log = AdviceLog(log) if isinstance(log, str | Path) else log
-    time, options = moment(at, options or ReadOptions())
+    time, options = moment(at, brief.reading(options or ReadOptions()))
     # In a small unit one bed is a large share, and a stray row must not hide every bed.
     options = replace(options, tolerated_share=0.5, tolerated_strays=10)
-    if brief.model and any(c.startswith(OTHER_MEASUREMENT) for c in brief.model.layout.variables):
-        options = replace(options, all_measurements=True)
     # Those who left long ago are dropped before their values are checked, which takes most time.
     days = definitions(options.site).longest_gap_hours / 24 + _MARGIN.days
     with open_source(path, replace(options, recent=(days, time))) as source:
         if time or _shows_the_unit(source):
-            return ward_of(source, brief, time, log)
+            return _listed(source, brief, time, log)
     with open_source(path, options, quiet=True) as source:
-        return ward_of(source, brief, None, log)
+        return _listed(source, brief, None, log)
 
 
-def ward_of(
-    source: Source, brief: Brief, at: datetime | None = None, log: AdviceLog | None = None
-) -> WardList:
+def _listed(source: Source, brief: Brief, at: datetime | None, log: AdviceLog | None) -> WardList:
     wall = wall_clock(source.timezone)
     if (now := at or ward_time(charted_hours(source.connection), wall)) is None:
         raise InputError(f"{source.path} has no dated measurement, culture, treatment or stay.")
@@ -139,9 +134,8 @@ def ward_of(
     for record in present:
         # Without a time, treatment on the very last row counts, as in any advice.
         cut = None if at is None and record.last_time == now else now
-        notices: tuple[Notice, ...] = ()
-        if rows := later.get(record.subject_id):
-            notices = (Notice(f"Not used, as dated after the ward's time: {rows}."),)
+        rows = later.get(record.subject_id)
+        notices = (Notice(f"Not used, as dated after the ward's time: {rows}."),) if rows else ()
         beds.append(Bed(record.subject_id, record, cut, feed_notices=notices))
     # A feed is as old as its newest row, or as its files if its dates lie ahead.
     fed_at = None if at else min(datetime.now() - (wall - now), _written_at(source.path))

@@ -182,8 +182,8 @@ def _arranged(resources: list[Resource]) -> list[Resource]:
     holders: list[Any] = [one for one in resources if getattr(one, "has_member", None)]
     by_id = {one.id: one for one in resources if type(one) is fhir.Observation} if holders else {}
 
-    def hand_down(holder: fhir.Observation | fhir.DiagnosticReport, depth: int) -> None:
-        specimens = [holder.specimen] if isinstance(holder.specimen, Reference) else holder.specimen
+    def hand_down(holder: fhir.Observation, depth: int) -> None:
+        specimens = getattr(holder, "specimens", [holder.specimen])
         for member in filter(None, (by_id.get(link.id) for link in holder.has_member)):
             if member.subject == Reference():
                 member.subject = holder.subject

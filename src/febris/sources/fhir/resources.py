@@ -220,14 +220,10 @@ class Condition(Resource):
     encounter: Reference = _REFERENCE
 
 
-class RelativeCondition(Element, frozen=True):
-    code: Concept = _CONCEPT
-
-
 class FamilyMemberHistory(Resource):
     subject: Reference = field(default=_REFERENCE, name="patient")
     date: DateTime | None = None
-    condition: tuple[RelativeCondition, ...] = ()
+    condition: tuple[Condition, ...] = ()
 
 
 class Flag(Resource):
@@ -284,24 +280,13 @@ class Specimen(Resource):
     collection: SpecimenCollection = SpecimenCollection()
 
 
-class Reported(Resource):
-    """What an Observation and a DiagnosticReport have in common."""
-
+class Observation(Resource):
     code: Concept = _CONCEPT
     category: tuple[Concept, ...] = ()
     effective_date_time: DateTime | None = None
     effective_instant: DateTime | None = None
     effective_period: Period = _PERIOD
     issued: DateTime | None = None
-
-    @property
-    def effective(self) -> str | None:
-        """A volume collected over a period belongs to the period's end."""
-        period = self.effective_period
-        return self.effective_date_time or self.effective_instant or period.end or period.start
-
-
-class Observation(Reported):
     value_quantity: Quantity = _QUANTITY
     value_integer: int | None = None
     value_boolean: bool | None = None
@@ -319,9 +304,18 @@ class Observation(Reported):
     derived_from: tuple[Reference, ...] = ()
     focus: tuple[Reference, ...] = ()
 
+    @property
+    def effective(self) -> str | None:
+        """A volume collected over a period belongs to the period's end."""
+        period = self.effective_period
+        return self.effective_date_time or self.effective_instant or period.end or period.start
 
-class DiagnosticReport(Reported):
-    specimen: tuple[Reference, ...] = ()
+
+class DiagnosticReport(Observation):
+    """It is read as an Observation whose members are its results."""
+
+    specimen: Reference = field(default=_REFERENCE, name="#specimen")  # the first of them
+    specimens: tuple[Reference, ...] = field(default=(), name="specimen")
     has_member: tuple[Reference, ...] = field(default=(), name="result")
     conclusion: str = ""
     conclusion_code: tuple[Concept, ...] = ()
@@ -346,12 +340,13 @@ class Substance(Medication):
 class MedicationUse(Resource):
     medication_codeable_concept: Concept = _CONCEPT
     medication_reference: Reference = _REFERENCE
+    effective_date_time: DateTime | None = None
+    effective_period: Period = _PERIOD
+    dosage_instruction: tuple[Dosage, ...] = ()
 
 
 class MedicationAdministration(MedicationUse):
     category: Concept = _CONCEPT
-    effective_date_time: DateTime | None = None
-    effective_period: Period = _PERIOD
     request: Reference = _REFERENCE
     dosage: Dosage = Dosage()
 
@@ -367,13 +362,10 @@ class MedicationRequest(MedicationUse):
     intent: str = "order"
     do_not_perform: bool = False
     authored_on: DateTime | None = None
-    dosage_instruction: tuple[Dosage, ...] = ()
     dispense_request: DispenseRequest = DispenseRequest()
 
 
 class MedicationStatement(MedicationUse):
-    effective_date_time: DateTime | None = None
-    effective_period: Period = _PERIOD
     date_asserted: DateTime | None = None
     dosage: tuple[Dosage, ...] = ()
 
@@ -381,7 +373,6 @@ class MedicationStatement(MedicationUse):
 class MedicationDispense(MedicationUse):
     when_handed_over: DateTime | None = None
     days_supply: Quantity = _QUANTITY
-    dosage_instruction: tuple[Dosage, ...] = ()
 
 
 class OutcomeIssue(Element, frozen=True):

@@ -33,7 +33,7 @@ class ResultNode:
 
     @property
     def is_report(self) -> bool:
-        return self.observation.resource_type == "DiagnosticReport"
+        return isinstance(self.observation, DiagnosticReport)
 
     @property
     def is_conclusion(self) -> bool:
@@ -79,10 +79,13 @@ class Forest:
             self._links.passed_over[NOT_USED] += 1
 
     def hold_report(self, report: DiagnosticReport) -> None:
-        observation = _as_observation(report, f"{LOCAL}report.{report.id or len(self._held)}")
-        links = self._links
-        if names_organism(links.name(report.code), links.site) or is_test(observation, links):
-            self._keep(replace(observation, category=(Concept(text="Microbiology"),)))
+        links, conclusions = self._links, _conclusions(report)
+        if names_organism(links.name(report.code), links.site) or is_test(report, links):
+            kept = replace(report, category=(Concept(text="Microbiology"),), component=conclusions)
+            kept.id = f"{LOCAL}report.{report.id or len(self._held)}"
+            kept.effective_date_time = report.effective_period.start or report.effective
+            kept.specimen = next(iter(report.specimens), Reference())
+            self._keep(kept)
         else:
             links.passed_over["reports other than microbiology, but for their results"] += 1
 
@@ -105,7 +108,7 @@ class Forest:
 
     def withdraw(self, resource: object) -> None:
         """What hangs on a result that was cancelled or entered in error goes with it."""
-        if isinstance(resource, Observation):
+        if type(resource) is Observation:
             self._void |= {resource.id, *(member.id for member in resource.has_member)} - {""}
         elif isinstance(resource, DiagnosticReport) and resource.status == "entered-in-error":
             self._void |= {member.id for member in resource.has_member} - {""}
@@ -144,27 +147,14 @@ class Forest:
         return not self._void.isdisjoint(names)
 
 
-def _as_observation(report: DiagnosticReport, name: str) -> Observation:
-    """Its conclusions are its components. Its printed form counts if there is nothing else."""
+def _conclusions(report: DiagnosticReport) -> tuple[Observation, ...]:
+    """As components. Its printed form counts if there is nothing else."""
     texts = [report.conclusion]
     if not (report.has_member or report.conclusion or report.conclusion_code):
         forms = (form for form in report.presented_form if "text/plain" in form.content_type)
         texts = [base64.b64decode(form.data).decode(errors="replace") for form in forms]
     conclusions = [*report.conclusion_code, *(Concept(text=text) for text in texts if text)]
-    parts = (Observation(code=report.code, value_codeable_concept=one) for one in conclusions)
-    return Observation(
-        resource_type=report.resource_type,
-        id=name,
-        status=report.status,
-        patient_id=report.patient_id,
-        code=report.code,
-        category=report.category,
-        effective_date_time=report.effective_period.start or report.effective,
-        issued=report.issued,
-        specimen=next(iter(report.specimen), Reference()),
-        has_member=report.has_member,
-        component=tuple(parts),
-    )
+    return tuple(Observation(code=report.code, value_codeable_concept=one) for one in conclusions)
 
 
 @lru_cache(maxsize=4096)

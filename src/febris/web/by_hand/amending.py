@@ -1,12 +1,12 @@
 """Laying entries over a record. What is entered by hand replaces what it contradicts."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
+from itertools import filterfalse
 from math import isnan
 from typing import Annotated
 
-import numpy as np
-import pyarrow as pa
 from pydantic import Field
 
 from febris.errors import InputError
@@ -86,36 +86,26 @@ def _checked(subject: str, rows: Sequence[Cells], site: Site) -> list[Event]:
 
 
 def _changed(
-    record: Record,
-    added: Sequence[Event],
-    codes: Sequence[str] = (),
-    is_replaced: Callable[[Event], bool] = lambda _: True,
+    record: Record, added: Sequence[Event], is_replaced: Callable[[Event], bool] = lambda _: False
 ) -> Record:
-    """Less the rows of these codes that are replaced, and with others."""
-    events = [*(row for row in record.rows(*codes) if not is_replaced(row)), *added]
-    table = record.to_table().filter(pa.array(~np.isin(record.columns["code"], list(codes))))
-    more = [Record.from_events(events).to_table()] if events else []
-    return Record.from_table(pa.concat_tables([table, *more]))
+    kept = filterfalse(is_replaced, record.rows(*record.codes))
+    return replace(record, columns=Record.from_events([*kept, *added]).columns)
 
 
 def _with_results(record: Record, events: list[Event], site: Site) -> Record:
-    for event in events:
-        if event.code == "sofa" and event.time and not record.series("sofa").time.size:
-            record = _changed(record, _derived_scores(record, event.time, site))
-        if event.kind == Kind.STATIC:
-            outranking = ["birth_date"] if event.code == "age" else []
-            record = _changed(record, [event], [event.code, *outranking])
-        elif event.code in _ONE_A_STAY:
-            record = _changed(record, [event], [event.code])
-        elif event.kind == Kind.MEASUREMENT or event.code == "infection_source":
-            record = _changed(record, [event], [event.code], _at_time_of(event))
-        else:
-            record = _changed(record, [event])
-    return record
+    slots = set(map(_slot, events)) - {None}
+    scored = [event.time for event in events if event.code == "sofa" and event.time]
+    if scored and not record.series("sofa").time.size:
+        events = [*_derived_scores(record, scored[0], site), *events]
+    return _changed(record, events, lambda row: _slot(row) in slots)
 
 
-def _at_time_of(event: Event) -> Callable[[Event], bool]:
-    return lambda row: row.time == event.time
+def _slot(row: Event) -> object:
+    """Rows that share one contradict each other. None for a row that contradicts nothing."""
+    if row.kind == Kind.STATIC or row.code in _ONE_A_STAY:
+        return "age" if row.code == "birth_date" else row.code
+    is_result = row.kind == Kind.MEASUREMENT or row.code == "infection_source"
+    return (row.code, row.time) if is_result else None
 
 
 def _derived_scores(record: Record, typed_at: datetime, site: Site) -> list[Event]:
@@ -147,7 +137,7 @@ def _with_report(record: Record, entry: CultureEntry, sample: Sample, site: Site
     own = [row for row in own if row.specimen in (None, key.specimen)]
     names = _corrected_names(sample, {event.organism for event in events if event.organism}, site)
     renamed = [row._replace(organism=names.get(row.organism or "", row.organism)) for row in own]
-    record = _changed(record, renamed, ["culture", "susceptibility"], own.__contains__)
+    record = _changed(record, renamed, own.__contains__)
     ids = {row.organism: row.isolate_id for row in renamed}
     events = [event._replace(isolate_id=ids.get(event.organism)) for event in events]
     tested = {(event.organism, event.antibiotic) for event in events if event.antibiotic}
@@ -157,7 +147,7 @@ def _with_report(record: Record, entry: CultureEntry, sample: Sample, site: Site
         is_same = row in renamed and (row.organism, row.antibiotic) in tested
         return is_same and (row.available_time or row.time) == entry.at
 
-    return _changed(record, events, ["susceptibility"], is_tied)
+    return _changed(record, events, is_tied)
 
 
 def _corrected_names(sample: Sample, typed: set[str], site: Site) -> dict[str, str]:
@@ -176,4 +166,5 @@ def _stopped(record: Record, entry: StopEntry) -> Record:
     end = entry.time - JUST_BEFORE
     marker = Event(record.subject_id, end, "drug_stopped", Kind.MARKER.value)
     stops = [marker._replace(text_value=f"{entry.code} {way}") for way in ("systemic", "enteral")]
-    return _changed(record, stops, [entry.code], lambda row: end <= (row.time or end) <= entry.at)
+    stopped = [row for row in record.rows(entry.code) if end <= (row.time or end) <= entry.at]
+    return _changed(record, stops, stopped.__contains__)

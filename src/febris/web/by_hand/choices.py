@@ -1,15 +1,17 @@
-"""What the sepsis page's lists offer."""
+"""What the sepsis page's lists and fields offer."""
 
 from collections.abc import Mapping
 from functools import lru_cache
+from math import inf
 from typing import NamedTuple
 
-from febris.display.prose import capital
+from febris.display.prose import capital, number, quoted
+from febris.errors import InputError
 from febris.events.schema import Kind
 from febris.events.vocabulary.units import accepted_units, conversion
 from febris.events.vocabulary.variables import Variable, variables
 from febris.sepsis.formulary.drugs import Formulary
-from febris.sepsis.formulary.thresholds import thresholds
+from febris.sepsis.formulary.thresholds import Threshold, thresholds
 from febris.sepsis.microbiology.organisms import organism_rows
 from febris.sepsis.patient.code_lists import patient_states
 from febris.sepsis.patient.infection import syndromes
@@ -112,3 +114,47 @@ def organisms_suggested(site: Site) -> list[str]:
     names = (name for row in organism_rows(site).values() for name in row.names)
     species = {capital(name.split("/")[0]) for name in names if name.count(" ") == 1}
     return [*_SHORT_REPORTS, *sorted(species)]
+
+
+class LimitField(NamedTuple):
+    """A limit that can be changed on the page, for the open patient alone."""
+
+    threshold: Threshold
+    bound: str
+    label: str
+    value: str
+
+
+def limit_fields(site: Site) -> dict[str, LimitField]:
+    formulary, fields = Formulary.of(site), {}
+    for row in thresholds(site):
+        drugs = [formulary.name([d], capital=False) for d in formulary.offered if d in row.drugs]
+        sides = {"above": "over", "above_male": "in men over", "below": "under"}
+        for bound, side in sides.items():
+            if drugs and (value := getattr(row, bound)) not in (None, 0, inf):
+                label = f"{row.label} {side} ({row.unit}), for {', '.join(drugs)}"
+                fields[f"{row.rule} {bound}"] = LimitField(row, bound, label, number(value))
+    return fields
+
+
+def with_limits(site: Site, typed: Mapping[str, str]) -> tuple[Site, list[str]]:
+    """The site with these fields changed, and each change in words."""
+    fields, changed, told = limit_fields(site) if typed else {}, site, []
+    for name, text in typed.items():
+        if name not in fields:
+            raise InputError(f"There is no limit {quoted(name)}.")
+        row, bound, label, usual = fields[name]
+        [now] = [one for one in thresholds(changed) if one.rule == row.rule]
+        # A limit that is set for women alone would hold for men too.
+        cells = {"above_male": now.above_male} if now.above_male else {}
+        try:
+            if not 0 < (value := float(text.replace(",", "."))) < inf:
+                raise ValueError
+            cells |= {bound: value}
+            change = {"rule": row.rule, "source": "changed by hand", **cells}
+            thresholds(changed := changed.changed({"thresholds": [change]}))
+        except (ValueError, InputError):
+            message = f"{quoted(text)} is no likely limit of {row.label} in {row.unit}."
+            raise InputError(f"{message} The usual one is {usual}.") from None
+        told.append(f"{label}: {number(value)} in place of {usual}")
+    return changed, told
