@@ -129,10 +129,7 @@ class _Learner:
 
     def _prior(self, key: str, organism: Organism | None) -> tuple[Vector, Vector, list[Pattern]]:
         """The published patterns of the organism or its nearest kin, or else the rules' one."""
-        published = self.published
-        fits = published.fitting(organism)
-        if key in published.rates:
-            fits = published.organism == published.keys.index(key)
+        published, fits = self.published, self.published.named(key, organism)
         if not fits.any():
             return np.ones(1), np.array([self._by_rules(Traits(organism))]), [Pattern(1)]
         usual = published_rates(self.site)[0].syndromes["unknown, unknown"].pathogens

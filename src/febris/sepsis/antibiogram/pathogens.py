@@ -102,9 +102,8 @@ def _outcomes(
             if known is not None:
                 escapes[place], shown[place] = 1 - known, known > 0.9
             if found and found.partners:
-                is_pair = [
-                    drug in own and bool(own - {drug} & found.partners) for own in regimens.members
-                ]
+                partners = found.partners - {drug}
+                is_pair = [drug in own and bool(own & partners) for own in regimens.members]
                 together[is_pair] = _TOGETHER
     return _Outcomes(escapes[places].prod(axis=0), shown[places].max(axis=0), together)
 
@@ -154,12 +153,11 @@ class PathogenDistribution:
         counts = np.array([*map(strains.tested, regimens.drugs), np.full(len(self.shares), np.inf)])
         tested = counts[regimens.places].min(axis=0) + _RESULT_WORTH * shown[:, None]
         between_organisms = squared.sum(axis=1) - first.sum(axis=1) ** 2
+        between_organisms /= infections + PUBLISHED_INFECTIONS
         between_patterns = (second - squared) / (strains.isolates + PUBLISHED_ISOLATES)
         within_patterns = (first - second) / (tested + PUBLISHED_ISOLATES)
         within_organisms = ((between_patterns + within_patterns) * self.shares).sum(axis=1)
-        return np.asarray(
-            between_organisms / (infections + PUBLISHED_INFECTIONS) + within_organisms
-        )
+        return np.asarray(between_organisms + within_organisms)
 
 
 @dataclass(frozen=True, eq=False)

@@ -71,12 +71,11 @@ class SiteModel:
         strains = self.strains
         weights = strains.share * np.exp(self._log_odds.get("everyone", 0))
         shares = iter(weights / strains.by_organism(weights)[strains.organism])
-        return {
-            key: replace(
-                one, patterns=[replace(p, share=rounded(next(shares))) for p in one.patterns]
-            )
-            for key, one in strains.rates.items()
-        }
+        rates = {}
+        for key, one in strains.rates.items():
+            patterns = [replace(pattern, share=rounded(next(shares))) for pattern in one.patterns]
+            rates[key] = replace(one, patterns=patterns)
+        return rates
 
     def factors(self) -> dict[str, Factor]:
         learned: dict[str, Factor] = {}
@@ -122,9 +121,8 @@ class SiteModel:
         for source in self._sources:
             keys = [syndrome_key(source, onset) for onset in ONSETS]
             prior = min((len(mixed) + 2) / (expected + 2) * published[keys[-1]].polymicrobial, 0.9)
-            share = _mixed_share(
-                [e for k in keys for e in seen.get(k, ())], prior, _PRIOR_INFECTIONS
-            )
+            infections = [episode for key in keys for episode in seen.get(key, ())]
+            share = _mixed_share(infections, prior, _PRIOR_INFECTIONS)
             for key, onset in zip(keys, ONSETS, strict=True):
                 rates[key] = blend(source, onset, seen.get(key, ()), share)
         for site, own in sampled.items():
@@ -179,11 +177,8 @@ class SiteModel:
         self._organism: dict[FirstIsolate, int] = {}  # for each that fits any strain
         blocks = [sparse.csr_array((0, len(strains)))]
         for (key, organism), isolates in alike.items():
-            fits = strains.fitting(organism)
-            if key in strains.rates or (not fits.any() and OTHER in strains.rates):
-                fits = strains.organism == strains.keys.index(
-                    key if key in strains.rates else OTHER
-                )
+            if not (fits := strains.named(key, organism)).any():
+                fits = strains.named(OTHER, None)
             if fits.any():
                 found = fits * strains.likelihoods([one.traits for one in isolates], _SURPRISE)
                 likely = self._likely(found) / (found @ strains.share)[:, None]
@@ -251,10 +246,8 @@ class SiteModel:
         alike: dict[Hashable, list[Episode]] = defaultdict(list)
         for episode, factors in self._factors.items():
             earlier = episode.background.earlier
-            history = tuple(
-                (one.traits, one.source, round(one.cause.days_before)) for one in earlier
-            )
-            alike[frozenset(factors.items()), history].append(episode)
+            history = ((one.traits, one.source, round(one.cause.days_before)) for one in earlier)
+            alike[frozenset(factors.items()), tuple(history)].append(episode)
         single = [group for group in alike.values() if len(group) == 1]
         kept = np.linspace(0, len(single) - 1, min(len(single), _MOST_HISTORIES)).astype(int)
         groups = [single[index] for index in kept] + [g for g in alike.values() if len(g) > 1]

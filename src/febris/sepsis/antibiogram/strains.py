@@ -65,6 +65,12 @@ class Strains:
         weights = np.array([shares.get(key, 0.0) for key in self.keys])
         return np.asarray(weights[self.organism] * self.share / weights.sum())
 
+    def named(self, key: str, organism: Organism | None) -> NDArray[np.bool_]:
+        """The strains under this key, or else those that its organism may be."""
+        return (
+            self.organism == self.keys.index(key) if key in self.rates else self.fitting(organism)
+        )
+
     def has_rates(self, organism: Organism | None) -> bool:
         return bool(self.fitting(organism).any())
 

@@ -27,7 +27,7 @@ class DrugDetails:
     paper: bool = False
     targeted_only: bool = False  # not for routine empirical cover
     aware: Literal["access", "watch", "reserve"] | None = None
-    absorbed: bool = False  # whether it treats more than the gut when given by mouth
+    absorbed: bool = False  # whether it treats more than the gut when given orally
     avoid_in_kidney_injury: bool = False
     alone_only_for: OrganismKey = ""  # Empty if it may be given alone.
     source: str = ""

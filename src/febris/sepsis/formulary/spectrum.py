@@ -1,4 +1,4 @@
-"""Whether one drug covers one isolate: by inference, by its antibiogram, or as expected."""
+"""Whether one drug covers one isolate: by inference, by its own results, or as expected."""
 
 from collections.abc import Iterable
 from functools import lru_cache

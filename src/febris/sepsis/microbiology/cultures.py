@@ -161,7 +161,7 @@ def _sample(reports: tuple[int, ...], cells: tuple[tuple[Any, ...], ...], site: 
         datetime.min, [], _INITIALS.sub(lambda word: word[0].upper(), written), specimen
     )
     isolates: _Isolates = {}
-    tested: dict[tuple[str, str | None], list[Isolate]] = {}  # An antibiogram has many rows.
+    tested: dict[tuple[str, str | None], list[Isolate]] = {}  # One isolate has many results.
     for row in rows:
         if row.code == "culture":
             if _CORRECTION.search(_report_text(row, site)):

@@ -55,7 +55,7 @@ class Isolate:
 
     @property
     def results(self) -> dict[str, str]:
-        """S, SDD, I or R by antibiotic, from its own antibiogram or the one that it borrows."""
+        """S, SDD, I or R by antibiotic, from its own results or those that it borrows."""
         tested = (self.lender or self).tested
         rows = ((drug, qualifier, result) for (drug, qualifier), result in tested.items())
         return results_for(rows, self.sample.specimen.source)
@@ -70,7 +70,7 @@ class Isolate:
 
     @property
     def needs_cover(self) -> bool:
-        """An unrecognised name constrains only through its own antibiogram."""
+        """An unrecognised name constrains only through its own susceptibility results."""
         specimen, organism = self.sample.specimen, self.organism
         if not specimen.counts:
             return False
@@ -118,7 +118,7 @@ def grown(isolate: Isolate) -> str:
 
 
 def compare_across_samples(samples: list[Sample], policy: Policy) -> None:
-    """A skin organism that grows twice is believed, and one antibiogram serves one infection."""
+    """A skin organism that grows twice is believed, and one set of results serves one infection."""
     alike: dict[Organism, list[Isolate]] = defaultdict(list)
     for sample in samples:
         for isolate in sample.isolates:
