@@ -70,7 +70,8 @@ def run(quick: bool) -> str:
 
 def compare(other: Path, model: Path, rounds: int) -> str:
     """Both servers run, and take turns at each row."""
-    with serving(model, other) as theirs, serving(model, HERE) as ours:
+    with serving(model, HERE) as ours, serving(model, other) as theirs:
+        time.sleep(3)  # Helper processes that are still starting would slow the first row.
         pairs = zip(measure(theirs, STAYS, rounds), measure(ours, STAYS, rounds), strict=True)
         rows = [
             [

@@ -41,8 +41,8 @@ def create_app(tools: Tools | None = None, access: Access | None = None) -> Fast
     app.state.tools, app.state.pool = tools, Pool(tools, access)
     app.state.alias_key = ward_page.alias_key(access, tools.ward_source)
     bearer = [Depends(HTTPBearer(auto_error=False))] if access.secrets else []  # for OpenAPI
-    pages = (sepsis_page.pooled, sepsis_page.router, ward_page.router, immune_page.router)
-    for router in (api.pooled, api.router, *pages):
+    pages = (sepsis_page.pooled, sepsis_page.router, immune_page.router)
+    for router in (ward_page.router, api.pooled, api.router, *pages):
         app.include_router(router, dependencies=bearer)
     first_page = "/sepsis" if tools.cohort and not tools.ward_source else "/ward"
     app.get("/", include_in_schema=False)(lambda: RedirectResponse(first_page))

@@ -27,6 +27,7 @@ from threadpoolctl import threadpool_limits
 from febris.display.console import warn
 from febris.errors import InputError
 from febris.io.workers import helper_process, worker_count
+from febris.sepsis.advice.page import advice_html
 from febris.sources.fhir.documents import parsed_json
 from febris.web.access import Access, describe
 from febris.web.examples import SepsisExample
@@ -146,4 +147,6 @@ def _do(context: Context, task: Task) -> Response | None:
 def _warm_up(examples: Sequence[SepsisExample], context: Context) -> None:
     threadpool_limits(1)  # Each core has a helper already.
     context.tools.warm_up(examples)
+    for _, record, at in examples[:1]:
+        advice_html(context.tools.advise(record, at))
     gc.freeze()

@@ -1,6 +1,6 @@
 """What a CDS client sends, as CDS Hooks 2.0.1 defines it. Other fields are passed over."""
 
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypedDict
 
 import msgspec
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, model_validator
@@ -9,7 +9,6 @@ from pydantic.alias_generators import to_camel
 from febris.errors import InputError
 
 Json = dict[str, Any]
-_Texts = dict[str, msgspec.Raw]
 
 
 class _Message(BaseModel):
@@ -39,18 +38,20 @@ class Call(_Message):
     def decode(body: bytes, name: str) -> Json:
         """A long stay is megabytes, which need not become dictionaries before they are read."""
         try:
-            fields = msgspec.json.decode(body, type=_Texts)
-            prefetch = msgspec.json.decode(fields.pop("prefetch", b"null"), type=_Texts | None)
-            call = {key: msgspec.json.decode(text) for key, text in fields.items()}
+            return dict(msgspec.json.decode(body, type=_CallFields))
         except (ValueError, RecursionError) as error:
             raise InputError(f"{name} is not a CDS Hooks call in JSON: {error}.") from None
-        return call | {"prefetch": {key: bytes(text) for key, text in (prefetch or {}).items()}}
 
     @model_validator(mode="after")
     def _authorization_has_a_server(self) -> Self:
         if self.fhir_authorization and not self.fhir_server:
             raise ValueError("fhirAuthorization requires fhirServer")
         return self
+
+
+_FIELDS: Any = dict.fromkeys(map(to_camel, Call.model_fields), Any)
+_FIELDS["prefetch"] = dict[str, msgspec.Raw] | None
+_CallFields = TypedDict("_CallFields", _FIELDS, total=False)  # type: ignore[misc]
 
 
 class ReasonCoding(_Message):

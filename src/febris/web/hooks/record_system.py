@@ -173,7 +173,7 @@ class RecordSystem:
             raise InputError(f"prefetch.{query.key} is not FHIR: {error}.") from error
         has_error = page and page.resource_type == "OperationOutcome"
         if text and not has_error:
-            return (page, text) if page else None
+            return (page, bytes(text)) if page else None
         lack = "the prefetch has an error for it" if has_error else "the prefetch lacks it"
         return self._fetch(query.query.replace(_PATIENT_TOKEN, self._call.context.patient_id), lack)
 
