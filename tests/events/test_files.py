@@ -210,8 +210,8 @@ def test_a_lone_greek_letter_leaves_a_file_in_utf_8(tmp_path):
 
 def test_a_ward_may_have_a_few_rows_with_no_subject(tmp_path, capsys):
     path = write_lines(tmp_path, "1,2031-03-16,alt,20", ",2031-03-16,alt,30")
-    assert [event.numeric_value for event in events_in(path, tolerated_strays=1)] == [20]
+    assert [event.numeric_value for event in events_in(path, tolerated_without_id=1)] == [20]
     assert "1 had no subject_id" in capsys.readouterr().err
     path = write_lines(tmp_path, "1,2031-03-16,alt,20", ",2031-03-16,alt,30", ",2031-03-17,alt,9")
     with pytest.raises(InputError, match="row 3: 'alt' has no subject_id"):
-        events_in(path, tolerated_strays=1)
+        events_in(path, tolerated_without_id=1)

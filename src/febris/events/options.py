@@ -34,7 +34,7 @@ class ReadOptions:
     # A file is refused if more than this share of its patients have a row that cannot be read.
     tolerated_share: float = 0.1
     # So many rows with no subject_id are only counted. One more refuses the file.
-    tolerated_strays: int = 0
+    tolerated_without_id: int = 0
     # For a study of the past: a culture's result with no time of its own gets the usual delay.
     is_study: bool = False
     # A file from `febris check --dictionary`. Its corrections become part of `site`.

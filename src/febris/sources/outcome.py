@@ -67,8 +67,8 @@ def _notes(tally: Tally, options: ReadOptions) -> Iterator[str]:
     if tally.unreadable:
         rows = tally.unreadable.total()
         yield f"Rows with an unreadable value, unit or time were not used: {rows:,}."
-    if tally.strays:
-        yield f"Of these, {tally.strays:,} had no subject_id, and may be any patient's."
+    if tally.without_id:
+        yield f"Of these, {tally.without_id:,} had no subject_id, and may be any patient's."
     if tally.doubtful:
         yield f"Rows that were used, but may have been misread: {tally.doubtful.total():,}."
     if tally.left_out:

@@ -26,7 +26,7 @@ _OTHER_NAMES = {
     "specimen": "specimentype sampletype fluid specimensource specimenname bodyfluid",
 }
 _BY_NAME |= {other: name for name, others in _OTHER_NAMES.items() for other in others.split()}
-# Columns that may take back or qualify what the rest of a row says.
+# Columns that may cancel or qualify what the rest of a row says.
 _REMARKS = re.compile(
     r"status|comment|remark|notes?$|flag|interpretation|^sir$|^sens(itivity)?$|^susceptibility$|^(?:mar|re)?action|severity|allergen"
     r"|certainty|verification|assertion|^eventtxt$"
@@ -55,7 +55,7 @@ def remark_columns(headers: Iterable[str]) -> dict[str, str]:
 
 
 def aside_columns(headers: Iterable[str]) -> list[str]:
-    """Of unknown columns, those whose cells may still take back a row, as "Not Given" does."""
+    """Of unknown columns, those whose cells may still cancel a row, as "Not Given" does."""
     return [header for header in headers if not _OF_SOMETHING_ELSE.search(folded(header))]
 
 

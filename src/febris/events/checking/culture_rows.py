@@ -1,4 +1,4 @@
-"""The cells of a culture and of its antibiogram. The words of a report are read by the advice."""
+"""The cells of a culture and of its susceptibility results. The advice reads a report's words."""
 
 import re
 

@@ -64,9 +64,9 @@ def diagnosis(content: Content, one: Diagnosed, beside: str, site: Site) -> list
             status = Status.SUSPECTED
         if status is Status.ABSENT and stated.cue != "alone":  # Something else may be denied.
             doubt = not_read(f"{one.code} is marked {quoted(said)}.", could_reverse=False)
-            return [_qualified(one.code, status, said), doubt]
+            return [_with_status(one.code, status, said), doubt]
         if status is not Status.PRESENT:
-            return [_qualified(one.code, status, said)]
+            return [_with_status(one.code, status, said)]
     if one.doubt:
         text = f"{DOUBTFUL}The code {quoted(trimmed(content.code or ''))} {one.doubt}."
     return [Meaning(one.code, Kind.DIAGNOSIS, text)]
@@ -76,7 +76,7 @@ def problems_in_words(text: str, content: Content, site: Site) -> list[Meaning]:
     """A diagnosis row whose text is a problem's name, or a list of them, as a pasted list is."""
     marked = _stated(content, "", site).status
     meanings = [
-        _qualified(one.code, marked if one.status is Status.PRESENT else one.status, one.written)
+        _with_status(one.code, marked if one.status is Status.PRESENT else one.status, one.written)
         if one.code
         else Meaning(UNREAD, text_value=f"{UNKNOWN_CODE}diagnosis: {one.written}")
         for one in problems_in(text, site)
@@ -84,7 +84,7 @@ def problems_in_words(text: str, content: Content, site: Site) -> list[Meaning]:
     return list(dict.fromkeys(meanings))
 
 
-def _qualified(code: str, status: Status, said: str) -> Meaning:
+def _with_status(code: str, status: Status, said: str) -> Meaning:
     marked = f"is marked {quoted(said)}."
     return {
         Status.PRESENT: Meaning(code, Kind.DIAGNOSIS),

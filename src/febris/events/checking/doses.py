@@ -70,7 +70,7 @@ def treatment(content: Content, found: Found, habits: Habits) -> Meaning:
         doubt = f"{variable.code} counts as given, though it is marked {quoted(content.words)}."
         is_conditional = re.search(r"(?i)\b(if|unless|when)\b", content.words)
         given = given._replace(text_value=(DOUBTFUL if is_conditional else COULD_REVERSE) + doubt)
-    return _to_be_settled(given, content) if is_used and not is_support else given
+    return _with_needs(given, content) if is_used and not is_support else given
 
 
 def is_a_bag(content: Content) -> bool:
@@ -87,11 +87,11 @@ def unless_only_ordered(bag: Meaning, content: Content) -> Meaning:
     return not_read(f"{bag.code} has an amount and no rate, as an order has. Is it running?")
 
 
-def _to_be_settled(dose: Meaning, content: Content) -> Meaning:
+def _with_needs(dose: Meaning, content: Content) -> Meaning:
     """What only the row's own time or number can tell: when it ends, or whether it is a level."""
     if dose.frequency == orders.AS_NEEDED and dose.kind == Kind.ANTIBIOTIC:
         if re.search(r"(?i)\b(given|administered)\b", content.words):
-            return _to_be_settled(dose._replace(frequency=orders.ONCE), content)
+            return _with_needs(dose._replace(frequency=orders.ONCE), content)
         return not_read(f"{dose.code} is ordered as needed, so it does not count as running.")
     length = orders.stated_length(joined(content.code, content.words, content.frequency))
     if length is None and _COMPLETED.search(content.words):
@@ -108,7 +108,7 @@ def _to_be_settled(dose: Meaning, content: Content) -> Meaning:
     return dose
 
 
-def _as_ordered(drug: Meaning, content: Content, habits: Habits) -> Meaning:
+def _with_order_details(drug: Meaning, content: Content, habits: Habits) -> Meaning:
     """With its frequency, indication and dose, each from its own column or else from its words."""
     said, why = joined(content.code, content.words), cleaned(content.indication) or ""
     frequency = orders.stated_frequency(cleaned(content.frequency) or said)
@@ -157,7 +157,7 @@ def _may_not_be_given(content: Content, code: str, site: Site) -> bool:
     """Whether its words mention holding or stopping, or its status is unknown."""
     if any(mentions(word, content.words, site) for word in ("not_given", "stopped")):
         return True
-    return bool(_not_of_a_dose(leftover(content.status, site, "flag", "no"), code, site))
+    return bool(_unknown_words(leftover(content.status, site, "flag", "no"), code, site))
 
 
 def _is_zero(content: Content, habits: Habits) -> bool:
@@ -199,7 +199,7 @@ def _given(content: Content, found: Found, habits: Habits) -> Meaning:
             kind for kind in words(code, site) if mentions(kind, joined(content.code, value), site)
         )
         word = word or next(kinds, None)
-    rest = "" if word and mentions(word, value, site) else _not_of_a_dose(value, code, site)
+    rest = "" if word and mentions(word, value, site) else _unknown_words(value, code, site)
     if variable.unit:
         has_rate = content.has_plain_number or rest or re.search(r"\d", value)
         return measured(content, variable, habits) if has_rate else Meaning(code, variable.kind)
@@ -219,10 +219,10 @@ def _given(content: Content, found: Found, habits: Habits) -> Meaning:
         meaning = meaning._replace(text_value=COULD_REVERSE + doubt)
     routes = (route, found.route, None if rest else route_of(value, site))
     meaning = meaning._replace(route=next(filter(None, routes), "systemic"))
-    return _as_ordered(meaning, content, habits)
+    return _with_order_details(meaning, content, habits)
 
 
-def _not_of_a_dose(value: str, code: str, site: Site) -> str:
+def _unknown_words(value: str, code: str, site: Site) -> str:
     """The words of a value that are no amount, route, name of this drug or way of saying given."""
     if not value:
         return ""

@@ -65,14 +65,14 @@ def check_table(
     cells, filled = staged_cells(connection, relation, options, lazy)
     clock, cells = read_times(connection, cells, filled, options, place)
     contents, filled = with_flaws(connection, cells, filled)
-    rows = _survey(connection, contents, filled)
+    rows = _distinct_contents(connection, contents, filled)
     habits = Habits.of([content for content, _ in rows], clock, options, has_our_units)
     groups = [
         Group(content, meaning, *counts)
         for content, counts in rows
         for meaning in interpret(content, habits)
     ]
-    meanings, same_content = _dictionary(connection, groups)
+    meanings, same_content = _meaning_table(connection, groups)
     if place and is_strict and any(group.meaning.problem for group in groups):
         faulty = f"{contents} AS contents JOIN {meanings} ON {same_content}"
         _refuse_if_widespread(connection, contents, faulty, groups, place, options)
@@ -115,7 +115,7 @@ def _of_recent_patients(
     return define(connection, f"FROM {contents} WHERE subject_id IN ({patients})", "TABLE")
 
 
-def _survey(
+def _distinct_contents(
     connection: Connection, contents: str, filled: set[str]
 ) -> list[tuple[Content, Counts]]:
     # Even a column of NULLs slows grouping down.
@@ -132,7 +132,7 @@ def _survey(
     return [(Content._make(row[3:]), row[:3]) for row in rows]
 
 
-def _dictionary(connection: Connection, groups: Sequence[Group]) -> tuple[str, str]:
+def _meaning_table(connection: Connection, groups: Sequence[Group]) -> tuple[str, str]:
     """A table of the meanings, and the condition that joins rows to it.
 
     The join leaves out each cell on which no meaning in this table depends.
@@ -181,14 +181,14 @@ def _refuse_if_widespread(
     place: Place,
     options: ReadOptions,
 ) -> None:
-    """Or if a faulty row is no patient's, so that no answer could name it."""
-    alone = [one for one in groups if one.meaning.problem and not one.meaning.code]
-    if sum(one.rows for one in alone) <= options.tolerated_strays:
-        alone = [one for one in alone if one.content.flaw != Flaw.NO_SUBJECT]
-    nobodys = [str(one.meaning.problem) for one in alone]
-    faulty = f"{joined} WHERE {one_of('problem', nobodys) if nobodys else 'problem IS NOT NULL'}"
+    """Also if a faulty row belongs to no patient, since no answer could name it."""
+    ownerless = [one for one in groups if one.meaning.problem and not one.meaning.code]
+    if sum(one.rows for one in ownerless) <= options.tolerated_without_id:
+        ownerless = [one for one in ownerless if one.content.flaw != Flaw.NO_SUBJECT]
+    fatal = [str(one.meaning.problem) for one in ownerless]
+    faulty = f"{joined} WHERE {one_of('problem', fatal) if fatal else 'problem IS NOT NULL'}"
     faulty += " AND position IS NOT NULL"
-    if not (nobodys or is_widespread(connection, faulty, contents, options)):
+    if not (fatal or is_widespread(connection, faulty, contents, options)):
         return
     [(position, problem, plain)] = connection.sql(
         f"SELECT position, problem, contents.number FROM {faulty} ORDER BY position LIMIT 1"

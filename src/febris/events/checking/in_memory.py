@@ -99,9 +99,9 @@ def _refuse_if_widespread(
     options: ReadOptions,
 ) -> None:
     faulty = [index for index, meaning in enumerate(meanings) if meaning.problem]
-    nobodys = [index for index in faulty if not meanings[index].code]
-    if nobodys or _is_widespread(faulty, subjects, options):
-        index = (nobodys or faulty)[0]
+    fatal = [index for index in faulty if not meanings[index].code]
+    if fatal or _is_widespread(faulty, subjects, options):
+        index = (fatal or faulty)[0]
         problem = with_number(str(meanings[index].problem), numbers[index])
         raise InputError(f"Row {index + 1}: {problem}")
 

@@ -63,7 +63,7 @@ _MAY_BE_MEANT = {
     "pregnancy": re.compile(r"\bb?hcg\b|pregnan"),
 }
 # No answer can name such a row, so a file with even one is refused.
-_NOBODYS = (Flaw.NO_SUBJECT, Flaw.ROUNDED_ID, Flaw.HUGE_CELL)
+_OF_NO_PATIENT = (Flaw.NO_SUBJECT, Flaw.ROUNDED_ID, Flaw.HUGE_CELL)
 _FLAWS = {
     Flaw.NO_SUBJECT: "has no subject_id. Every row needs one.",
     Flaw.ROUNDED_ID: "has a subject_id that a spreadsheet has rounded, as to 1.00235E+11, which "
@@ -74,8 +74,8 @@ _FLAWS = {
     Flaw.WITHDRAWN: "has an end_time before its time. Correct one of them.",
     Flaw.UNTIMED: "has no time. Give it one.",
 }
-# The words with which a cell of an unknown column may take back a row of each kind.
-TAKES_BACK: dict[str, tuple[str, ...]] = {
+# The words with which a cell of an unknown column may cancel a row of each kind.
+CANCELLING_WORDS: dict[str, tuple[str, ...]] = {
     Kind.ANTIBIOTIC: ("not_given", "void"),
     Kind.MEDICATION: ("not_given", "void"),
     Kind.SUPPORT: ("not_given", "void"),
@@ -99,9 +99,9 @@ def interpret(content: Content, habits: Habits) -> list[Meaning]:
         return [Meaning(plain, Kind.DIAGNOSIS)]  # A table of claims has little else.
     if flaw == Flaw.NO_SUBJECT and not any(map(cleaned, content[:4])):
         return [Meaning(None)]
-    if flaw not in _NOBODYS and any(map(is_huge, filter(None, content))):
+    if flaw not in _OF_NO_PATIENT and any(map(is_huge, filter(None, content))):
         flaw = Flaw.HUGE_CELL
-    if flaw and flaw in _NOBODYS:
+    if flaw and flaw in _OF_NO_PATIENT:
         return [Meaning(None, problem=f"{quoted(code) if code else 'the row'} {_FLAWS[flaw]}")]
     if code is None:
         return [not_read("the row has no code. Every row needs one.", may_refuse=True)]
@@ -288,7 +288,7 @@ def _with_asides_read(content: Content, code: str, site: Site) -> Content:
 
 
 def _with_asides_named(meaning: Meaning, content: Content, site: Site) -> Meaning:
-    forms = [form_of(word, site) for word in TAKES_BACK.get(meaning.kind, ())]
+    forms = [form_of(word, site) for word in CANCELLING_WORDS.get(meaning.kind, ())]
     cell = next((c for c in content.asides if any(f.match(spaced(c)) for f in forms)), None)
     if cell is None or (meaning.text_value or "").startswith(UNUSABLE):
         return meaning

@@ -189,7 +189,7 @@ def _after_course(event: Event, needs: str, earlier: list[Event]) -> Event:
         if row.code == event.code and _when(row) < _when(event)
         if not row.end_time or (needs != Needs.HOLD and row.end_time > _when(event))
     ]
-    # To stop a drug by mouth leaves its infusion on. A row with no route is `systemic` too.
+    # To stop an oral drug leaves its infusion on. A row with no route is `systemic` too.
     by_route = [place for place in running if earlier[place].route == event.route]
     if needs != Needs.HOLD:
         is_of_any_route = event.route in (None, "systemic") and not by_route

@@ -43,7 +43,7 @@ class Tally:
     doubtful: Counter[str] = field(default_factory=Counter)  # used, and named in the answer
     left_out: Counter[str] = field(default_factory=Counter)  # understood, by the reason
     passed_on: Counter[str] = field(default_factory=Counter)  # what the source could not read
-    strays: int = 0  # rows with no subject_id
+    without_id: int = 0  # rows with no subject_id
     # By code as written.
     unrecognised: Counter[str] = field(default_factory=Counter)
     unreadable: Counter[str] = field(default_factory=Counter)
@@ -88,7 +88,7 @@ def _add(counts: Tally, group: Group) -> None:
         counts.unreadable[written] += rows
         counts.why_unreadable[written] = meaning.problem or text.removeprefix(COULD_REVERSE)
     if code is None:
-        counts.strays += rows if meaning.problem and content.flaw == Flaw.NO_SUBJECT else 0
+        counts.without_id += rows if meaning.problem and content.flaw == Flaw.NO_SUBJECT else 0
         return
     counts.codes[code] += rows
     counts.kinds[code] = Kind(meaning.kind)

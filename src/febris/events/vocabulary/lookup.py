@@ -151,7 +151,7 @@ def level_of(drug: str, words: str, site: Site) -> Found:
 
 
 def _drug(written: str, table: str, site: Site) -> Found | None:
-    # Outside an antibiogram, PT is a clotting time and PIP an airway pressure.
+    # Outside susceptibility results, PT is a clotting time and PIP an airway pressure.
     if len(written) <= 3 and mentions("no_drug", written, site):
         return None
     codes, rest = split_names(written, site, table)

@@ -113,7 +113,7 @@ def ward(
     log = AdviceLog(log) if isinstance(log, str | Path) else log
     time, options = moment(at, brief.reading(options or ReadOptions()))
     # In a small unit one bed is a large share, and a stray row must not hide every bed.
-    options = replace(options, tolerated_share=0.5, tolerated_strays=10)
+    options = replace(options, tolerated_share=0.5, tolerated_without_id=10)
     # Those who left long ago are dropped before their values are checked, which takes most time.
     days = definitions(options.site).longest_gap_hours / 24 + _MARGIN.days
     with open_source(path, replace(options, recent=(days, time))) as source:

@@ -16,7 +16,7 @@ from febris.site import Site
 from febris.sources.events_file.layout import SheetLayout, is_flowsheet, layout_of
 from febris.sources.events_file.mapped_tables import Tables, files_in, header_score, mapped
 from febris.sources.events_file.mapping import SiteMapping, shipped_mappings
-from febris.sources.events_file.reshape import events_of, united, with_telling_remarks
+from febris.sources.events_file.reshape import events_of, united, with_relevant_remarks
 from febris.sources.events_file.sheets import STRIDE, SUFFIXES, Sheet, open_sheets
 from febris.sources.table_files import Records, name_of
 from febris.sources.translation import Translation
@@ -55,13 +55,15 @@ def translate(connection: Connection, records: Records, options: ReadOptions) ->
         tables.define_macros()
     if mapping.tables:
         return _of_declared_tables(tables, mapping, options)
-    told = [_told(sheet, mapping, tables, site, is_main=sheet is sheets[0]) for sheet in sheets]
-    is_parquet, sheets = bool(sheets[0].position), [sheet for sheet, _ in told]
-    layouts = [layout_of(sheet, own, site) for sheet, own in told]
-    _check(sheets, layouts, mapping)
+    pairs = [
+        _with_mappings(sheet, mapping, tables, site, is_main=sheet is sheets[0]) for sheet in sheets
+    ]
+    is_parquet, sheets = bool(sheets[0].position), [sheet for sheet, _ in pairs]
+    layouts = [layout_of(sheet, own, site) for sheet, own in pairs]
+    _check_columns(sheets, layouts, mapping)
     parts, unused, passed_over = [], [], []
     patients = f"SELECT {layouts[0].cells['subject_id']} FROM {sheets[0].scan}"
-    for index, ((sheet, own), layout) in enumerate(zip(told, layouts, strict=True)):
+    for index, ((sheet, own), layout) in enumerate(zip(pairs, layouts, strict=True)):
         # A plain table's positions come free when it is copied.
         is_plain = "code" in layout.cells and not (layout.coded or layout.tested or layout.further)
         if sheet.position or options.mapping or len(sheets) > 1 or not is_plain:
@@ -71,7 +73,7 @@ def translate(connection: Connection, records: Records, options: ReadOptions) ->
             unused += layout.unused
         else:
             passed_over.append(sheet.name)
-            parts += _named_in_answers(sheet, layout, patients, site)
+            parts += _unread_sheet_rows(sheet, layout, patients, site)
     notes = [
         f"{what} not used: {some_of(list(dict.fromkeys(names)))}."
         for what, names in (("Columns", unused), ("Sheets", passed_over))
@@ -80,10 +82,10 @@ def translate(connection: Connection, records: Records, options: ReadOptions) ->
     is_lazy = (
         is_parquet and "code" in layouts[0].cells and not (layouts[0].tested or options.mapping)
     )
-    return replace(_together(connection, sheets, parts, site), notes=tuple(notes), lazy=is_lazy)
+    return replace(_translation(connection, sheets, parts, site), notes=tuple(notes), lazy=is_lazy)
 
 
-def _told(
+def _with_mappings(
     sheet: Sheet, mapping: SiteMapping, tables: Tables, site: Site, *, is_main: bool
 ) -> tuple[Sheet, SiteMapping]:
     """The sheet through the site's mapping, and then through each shipped one that fits it."""
@@ -104,18 +106,20 @@ def _of_declared_tables(tables: Tables, folder: SiteMapping, options: ReadOption
         sheet = mapped(table, mapping, tables, is_lenient=bool(mapping.told_by))
         layout = layout_of(sheet, mapping, options.site)
         own_codes = {name: one for name, one in mapping.codes.items() if name not in folder.codes}
-        _check([sheet], [layout], replace(mapping, codes={} if mapping.told_by else own_codes))
+        _check_columns(
+            [sheet], [layout], replace(mapping, codes={} if mapping.told_by else own_codes)
+        )
         layout.cells["position"] = _position(sheet, len(sheets))
         sheets.append(sheet)
         parts.append(events_of(tables.connection, sheet.scan, layout, mapping, options.site))
-    return replace(_together(tables.connection, sheets, parts, options.site), is_strict=False)
+    return replace(_translation(tables.connection, sheets, parts, options.site), is_strict=False)
 
 
 def _position(sheet: Sheet, index: int) -> str:
     return f"{sheet.position or 'row_number() OVER () - 1'} + {index * _STRIDE}"
 
 
-def _together(
+def _translation(
     connection: Connection, sheets: list[Sheet], parts: list[str], site: Site
 ) -> Translation:
     relation = united(connection, parts)
@@ -124,7 +128,7 @@ def _together(
     if zoned and types["time"] == "VARCHAR":  # Beside text with offsets, they seem to have none.
         relation = define(connection, f"SELECT * REPLACE ({', '.join(zoned)}) FROM {relation}")
     if "remark" in types:
-        relation = define(connection, with_telling_remarks(relation, site))
+        relation = define(connection, with_relevant_remarks(relation, site))
     return Translation(relation, place=lambda row: sheets[row // _STRIDE].place(row % _STRIDE))
 
 
@@ -137,7 +141,7 @@ def _holds_events(layout: SheetLayout, mapping: SiteMapping) -> bool:
     return bool(layout.coded) and (mapping != SiteMapping() or is_mostly_codes)
 
 
-def _check(sheets: list[Sheet], layouts: list[SheetLayout], mapping: SiteMapping) -> None:
+def _check_columns(sheets: list[Sheet], layouts: list[SheetLayout], mapping: SiteMapping) -> None:
     main, layout = sheets[0], layouts[0]
     headers = {header.lower() for sheet in sheets for header, _ in sheet.columns}
     is_wide = all("code" not in other.cells for other in layouts)
@@ -160,7 +164,7 @@ def _check(sheets: list[Sheet], layouts: list[SheetLayout], mapping: SiteMapping
         )
 
 
-def _named_in_answers(sheet: Sheet, layout: SheetLayout, patients: str, site: Site) -> list[str]:
+def _unread_sheet_rows(sheet: Sheet, layout: SheetLayout, patients: str, site: Site) -> list[str]:
     """A query that tells each of these patients who is on a sheet that it was not read."""
     headers = [header for header, _ in sheet.columns]
     has_date = any(re.match(r"\d{4}-\d\d-\d\d", header) for header in headers)

@@ -58,7 +58,7 @@ class SheetLayout:
     tested: list[Column]  # each holds one drug's susceptibility
     further: list[tuple[str, str]]  # another `code` or `organism` of the same row, and its SQL
     unused: list[str]
-    asides: list[str]  # the SQL of those unused columns that may still take back a row
+    asides: list[str]  # the SQL of those unused columns that may still cancel a row
 
     @property
     def has_cultures(self) -> bool:
@@ -77,7 +77,7 @@ def layout_of(sheet: Sheet, mapping: SiteMapping, site: Site) -> SheetLayout:
         found = match_columns(column.header for column in free)
     except Unreadable as error:
         raise InputError(f"{sheet.title}: {error}") from None
-    cells, others = _completed({name: dict(free)[h] for name, h in found.items()}, others)
+    cells, others = _joined_cells({name: dict(free)[h] for name, h in found.items()}, others)
     if mapping.holds == "cultures" and not is_long:
         cells.setdefault("organism", "NULL::VARCHAR")
     further = [
@@ -94,17 +94,17 @@ def layout_of(sheet: Sheet, mapping: SiteMapping, site: Site) -> SheetLayout:
     further = [(name, cell) for name, cell in further if cell not in cells.values()]
     taken = {*cells.values(), *(cell for _, cell in further)}
     others = [column for column in others if column.cell not in taken]
-    has_antibiograms = "organism" in cells and (is_long or not is_flowsheet(sheet, mapping, site))
-    tested = [c for c in others if has_antibiograms and _is_tested(c.header, mapping, site)]
+    has_isolates = "organism" in cells and (is_long or not is_flowsheet(sheet, mapping, site))
+    tested = [c for c in others if has_isolates and _is_tested(c.header, mapping, site)]
     others = [column for column in others if column not in tested]
-    targets = ((c, _target(c.header, mapping, site, is_long, has_antibiograms)) for c in others)
+    targets = ((c, _target(c.header, mapping, site, is_long, has_isolates)) for c in others)
     coded = [CodeColumn(column, target) for column, target in targets if target]
     others = [column for column in others if column not in [one.column for one in coded]]
     if not is_long:
-        others = _attached(coded, others, units, columns)
+        others = _attach_units(coded, others, units, columns)
     remarks = remark_columns(column.header for column in others)
     unused = [column for column in others if column.header not in (*remarks, "", "kind")]
-    if not (is_long or has_antibiograms or mapping.file or mapping.sql) and coded:
+    if not (is_long or has_isolates or mapping.file or mapping.sql) and coded:
         # As an unknown code, one that may be a known variable or drug is named in the answers.
         close = [column for column in unused if _may_matter(column.header, site)]
         coded += [CodeColumn(column, MappedCode(column.header)) for column in close]
@@ -121,7 +121,9 @@ def layout_of(sheet: Sheet, mapping: SiteMapping, site: Site) -> SheetLayout:
     )
 
 
-def _completed(cells: dict[str, str], columns: list[Column]) -> tuple[dict[str, str], list[Column]]:
+def _joined_cells(
+    cells: dict[str, str], columns: list[Column]
+) -> tuple[dict[str, str], list[Column]]:
     """With the date of each time and the system of each code, where those stand apart."""
     free = {folded(c.header): c for c in columns if c.cell not in cells.values()}
     cells, taken = dict(cells), list(cells.values())
@@ -157,27 +159,27 @@ def _is_tested(header: str, mapping: SiteMapping, site: Site) -> bool:
 
 
 def is_flowsheet(sheet: Sheet, mapping: SiteMapping, site: Site) -> bool:
-    """Beside results such as creatinine, a drug's column holds doses and not its antibiogram."""
+    """Beside results such as creatinine, a drug's column holds doses and no susceptibility."""
     codes = ((mapping.target(header) or MappedCode(header)).code for header, _ in sheet.columns)
     found = filter(None, (read_code(code, site) for code in codes))
     return any(one.variable.kind in (Kind.MEASUREMENT, Kind.SUPPORT) for one in found)
 
 
 def _target(
-    header: str, mapping: SiteMapping, site: Site, is_long: bool, has_antibiograms: bool
+    header: str, mapping: SiteMapping, site: Site, is_long: bool, has_isolates: bool
 ) -> MappedCode | None:
     if not is_long and (target := mapping.target(header)):
         return target
-    if has_antibiograms and _ADMISSION.fullmatch(folded(header)):
+    if has_isolates and _ADMISSION.fullmatch(folded(header)):
         return MappedCode("hospital_admission")
     found = read_code(header, site) if header and not remark_columns([header]) else None
     if found is None:
         return None
     is_of_the_patient = {found.variable.kind, found.variable.code} & {*_OF_THE_PATIENT}
-    return MappedCode(header) if is_of_the_patient or not (is_long or has_antibiograms) else None
+    return MappedCode(header) if is_of_the_patient or not (is_long or has_isolates) else None
 
 
-def _attached(
+def _attach_units(
     coded: list[CodeColumn], others: list[Column], units: list[Column], columns: list[Column]
 ) -> list[Column]:
     """Give each code its column of units and its remarks, and return the columns that are left."""

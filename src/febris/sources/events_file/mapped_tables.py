@@ -122,7 +122,7 @@ def mapped(sheet: Sheet, mapping: SiteMapping, tables: Tables, *, is_lenient: bo
     for name, recipe in mapping.columns.items():
         if mapping.told_by and not mapping.file and folded(name) in counts:
             continue
-        if cell := _made(name, recipe, known, used, sheet.title, is_lenient):
+        if cell := _column_sql(name, recipe, known, used, sheet.title, is_lenient):
             # An id that its dictionary lacks stays as it is, to be named as unknown.
             made[name] = (
                 f"coalesce({cell}, {keys[cell]})" if name == "code" and cell in keys else cell
@@ -196,7 +196,7 @@ def _cell(header: str, known: Known, title: str, purpose: str) -> str:
     )
 
 
-def _made(
+def _column_sql(
     name: str, recipe: Recipe, known: Known, used: set[str], title: str, is_lenient: bool
 ) -> str | None:
     """SQL for one of our columns. The columns that it takes are added to `used`."""

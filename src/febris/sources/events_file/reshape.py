@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from febris.events.checking.cells import ASIDE, BLANKS, NO, STATUS
-from febris.events.checking.meaning import RESISTANCE, TAKES_BACK
+from febris.events.checking.meaning import CANCELLING_WORDS, RESISTANCE
 from febris.events.checking.staging import is_filled, looked_up, lowered
 from febris.events.schema import COURSES, Kind
 from febris.events.vocabulary.dictionary import DIAGNOSIS, DRUG, IGNORE, TEST
@@ -24,8 +24,8 @@ _IS_A_DATE = r"\d[-./:]\d.*\d[-./:]\d|^\d{8}|\d{4}.*[A-Za-z]{3}|[A-Za-z]{3}.*\d{
 # A column `unit` may as well name the ward.
 _IS_A_UNIT = r"[/%°]|^(k?g|lbs?|cm|m|in|ml|l|mmhg|kpa|[cf]|fl|years?|months?|days?)$"
 # The words for which a remark is read, unless it is on an allergy or on microbiology.
-_TELLING = ("not_given", "stopped", "failed", "interfered", "void", "no", "denied", "suspected")
-_MORE_TELLING = ("uncertain", "family", "relative", "peak", "denies", "sought")
+_RELEVANT = ("not_given", "stopped", "failed", "interfered", "void", "no", "denied", "suspected")
+_MORE_RELEVANT = ("uncertain", "family", "relative", "peak", "denies", "sought")
 _OF_A_LENGTH = r"duration|once|one time|single dose|(for|x) ?\d+"
 _OF_A_CULTURE = ("text_value", "specimen", "organism", "antibiotic")
 _PER_EVENT = ("time", "end_time", "unit", "numeric_value", "remark", *_OF_A_CULTURE)
@@ -68,20 +68,20 @@ def _asides_of(
     connection: Connection, scan: str, layout: SheetLayout, site: Site
 ) -> dict[str, str]:
     """As further remarks of a long table: the cells under unknown headers that could matter."""
-    words = dict.fromkeys(word for words in TAKES_BACK.values() for word in words)
-    telling = rf"^ *(?:{'|'.join(spellings(site)[word].pattern for word in words)})\b|{RESISTANCE}"
+    words = dict.fromkeys(word for words in CANCELLING_WORDS.values() for word in words)
+    relevant = rf"^ *(?:{'|'.join(spellings(site)[word].pattern for word in words)})\b|{RESISTANCE}"
 
     def may_matter(cell: str) -> bool:
         """A column of many different words is taken to."""
         query = f"SELECT DISTINCT {cell}::VARCHAR AS word FROM {scan} WHERE trim(word) >= 'A'"
         found = [word for (word,) in connection.sql(f"{query} LIMIT {_MANY_WORDS}").fetchall()]
         return len(found) == _MANY_WORDS or any(
-            re.search(telling, spaced(word)) or names_an_antibiotic(word, site) for word in found
+            re.search(relevant, spaced(word)) or names_an_antibiotic(word, site) for word in found
         )
 
     # Parquet is scanned often, and is quickly asked whether a column has such a cell at all.
     cells = filter(may_matter if scan.startswith("read_parquet") else None, layout.asides)
-    pattern, code = literal("(?i)" + telling.replace(" ", "[ _-]")), layout.cells["code"]
+    pattern, code = literal("(?i)" + relevant.replace(" ", "[ _-]")), layout.cells["code"]
     return {
         f"(CASE WHEN {text} NOT BETWEEN '0' AND '9~' AND (regexp_matches({text}, {pattern}) "
         f"OR {code}::VARCHAR ILIKE '%allerg%') THEN replace({text}, ';', ',') END)": ASIDE
@@ -89,15 +89,15 @@ def _asides_of(
     }
 
 
-def with_telling_remarks(relation: str, site: Site) -> str:
+def with_relevant_remarks(relation: str, site: Site) -> str:
     """Without the remarks that change nothing, which could make every row's content its own."""
-    patterns = "|".join(spellings(site)[word].pattern for word in _TELLING + _MORE_TELLING)
+    patterns = "|".join(spellings(site)[word].pattern for word in _RELEVANT + _MORE_RELEVANT)
     plain = r"regexp_replace(lower(remark), '[\s_.-]+', ' ', 'g')"
     words = rf"\b({patterns}|{_OF_A_LENGTH})\b"
-    is_telling = f"regexp_matches({plain}, {literal(words)})"
+    is_relevant = f"regexp_matches({plain}, {literal(words)})"
     is_read_whole = "regexp_matches(lower(code::VARCHAR), 'allerg|cult|suscept|sensit|antibiogram')"
     has_status = f"contains(remark, {literal(STATUS)}) OR contains(remark, {literal(ASIDE)})"
-    remark = f"CASE WHEN {has_status} OR {is_read_whole} OR {is_telling} THEN remark END"
+    remark = f"CASE WHEN {has_status} OR {is_read_whole} OR {is_relevant} THEN remark END"
     return f"SELECT * REPLACE ({remark} AS remark) FROM {relation}"
 
 

@@ -108,7 +108,7 @@ def _workbook(connection: Connection, path: Path, score: HeaderScore) -> list[Sh
     for name, rows, numbers in worksheets(connection, _unpacked(connection, path), path):
         if filled := [(n, row) for n, row in zip(numbers, rows, strict=False) if _is_filled(row)]:
             title, kept = f"{path}, sheet {quoted(name)}", [number for number, _ in filled]
-            sheet = _regular(connection, (row for _, row in filled), title, score, kept)
+            sheet = _rewritten(connection, (row for _, row in filled), title, score, kept)
             sheets.append(replace(sheet, name=name))
     if not sheets:
         raise InputError(f"{path} is empty.")
@@ -136,7 +136,7 @@ def _text(connection: Connection, path: Path, score: HeaderScore) -> Sheet:
         with suppress(duckdb.InvalidInputException):
             if not occurs(connection, sheet.scan, f"suffix({column}, {literal(header or '?')})"):
                 return sheet
-    return _regular(connection, _rows(path, separator), str(path), score)
+    return _rewritten(connection, _rows(path, separator), str(path), score)
 
 
 def _rows(path: Path, separator: str) -> Iterator[list[str]]:
@@ -164,7 +164,7 @@ def _header_line(lines: list[str], score: HeaderScore) -> tuple[int, str]:
     return index, csv.Sniffer().sniff(re.sub('"[^"]*"', "x", line), _SEPARATORS).delimiter
 
 
-def _regular(
+def _rewritten(
     connection: Connection,
     rows: Iterator[list[str]],
     title: str,

@@ -67,6 +67,7 @@ def declared_tables(source: str) -> dict[str, DeclaredTable]:
 class _Scan(NamedTuple):
     path: Path
     sql: str
+    types: dict[str, str]  # of its columns, by their names in lower case
     has_local_dates: bool = False
     has_decimal_commas: bool = False
 
@@ -89,7 +90,7 @@ def expose(
     }
     views, dates = {}, set[str]()
     for name, scan in scans.items():
-        table, found = tables[name], column_types(connection, scan.sql)
+        table, found = tables[name], scan.types
         missing = [column for column in table.columns if column not in found]
         if table.one_of and found.keys().isdisjoint(table.one_of):
             missing.append(" or ".join(table.one_of))
@@ -116,7 +117,8 @@ def _scan(
     all_files, types = parts(path), table.all_columns
     first = all_files[0]
     if first.name.lower().endswith(".parquet"):
-        return _Scan(path, f"read_parquet({file_list(all_files)}, union_by_name = true)")
+        sql = f"read_parquet({file_list(all_files)}, union_by_name = true)"
+        return _Scan(path, sql, column_types(connection, sql))
     above, lines = first_lines(first, types)
     # DuckDB would guess the quotation mark from the first rows, which often have none.
     quote = "''" if table.tabs_are_unquoted and "\t" in "".join(lines[:1]) else "'\"'"
@@ -137,10 +139,12 @@ def _scan(
     has_commas = separator != "," and any(re.match(_DECIMAL_COMMA, cell) for cell in numbers)
     as_text = (None, "DOUBLE", "TIMESTAMP") if has_local_dates else (None, "DOUBLE")
     wanted = {column["name"]: types.get(column["name"].lower()) for column in found}
-    stored = (f"{literal(n)}: '{'VARCHAR' if t in as_text else t}'" for n, t in wanted.items())
-    settings = {"delim": literal(separator), "columns": f"{{{', '.join(stored)}}}"} | dialect
+    stored = {name: "VARCHAR" if kind in as_text else str(kind) for name, kind in wanted.items()}
+    stated = ", ".join(f"{literal(name)}: '{kind}'" for name, kind in stored.items())
+    settings = {"delim": literal(separator), "columns": f"{{{stated}}}"} | dialect
     sql = f"read_csv({file_list(all_files)}, {_named(settings)})"
-    return _Scan(path, sql, has_local_dates, has_commas)
+    found_types = {name.lower(): kind for name, kind in stored.items()}
+    return _Scan(path, sql, found_types, has_local_dates, has_commas)
 
 
 def _named(arguments: Mapping[str, str]) -> str:
