@@ -102,6 +102,8 @@ def test_a_verdict_among_the_tests_is_not_lost_as_a_level():
         {"code": "Docusate Sodium", "route": "PO"},
         {"code": "drug: Senna 8.6 mg", "route": "PO"},
         {"code": "drug: Atorvastatin"},
+        {"code": "drug: PO Intake"},
+        {"code": "drug: Jevity 1.5 (Full)", "route": "NG"},
         {"code": "Oral intake", "numeric_value": 200},
         {"code": "medication", "text_value": "Pantoprazole", "route": "IV"},
         {"code": "Miconazole Powder 2%", "route": "TP"},
