@@ -104,7 +104,7 @@ class Record:
     def codes(self) -> list[str]:
         return list(self._spans)
 
-    @property
+    @cached_property
     def last_time(self) -> datetime | None:
         """The last time at which anything was observed or reported."""
         timed = self.available[~np.isnat(self.available)]
@@ -168,48 +168,53 @@ class Record:
         is_whole, at = at is None, at or self.last_time
         if at is None:
             return self
-        now = np.datetime64(at, "us")
-        columns = self._on_clock_of(at)
+        record, now = self._on_clock_of(at), np.datetime64(at, "us")
+        seen_from = record.available.view(np.int64) if is_whole else record._seen_from
+        [seen] = (seen_from <= now.view(np.int64)).nonzero()
+        columns = {name: column[seen] for name, column in record.columns.items()}
+        known = Record(self.subject_id, columns, self.site)
+        # The rows are still in order of code, so their spans need not be looked for again.
+        stops = seen.searchsorted([span.stop for span in record._spans.values()]).tolist()
+        spans = zip(record._spans, map(slice, [0, *stops], stops), strict=True)
+        vars(known)["_spans"] = {code: span for code, span in spans if span.start < span.stop}
+        for name in ("time", "end_time") if is_whole else ():
+            columns[name][record._is_course[seen] & (columns[name] == now)] = now - 1
+        columns["end_time"][columns["end_time"] >= now] = _NO_TIME
+        cultures = known.span("culture")
+        if (is_awaited := columns["available_time"][cultures] > now).any():
+            for name, value in _PENDING.items():
+                columns[name][cultures][is_awaited] = value
+        return known
+
+    @cached_property
+    def _is_course(self) -> NDArray[np.bool_]:
         is_course = np.zeros(len(self), bool)
         for code in self.codes_of(Kind.ANTIBIOTIC) + self.codes_of(Kind.SUPPORT):
             is_course[self._spans[code]] = True
-        for name in ("time", "end_time") if is_whole else ():
-            columns[name] = np.where(is_course & (columns[name] == now), now - 1, columns[name])
-        available = np.fmax(columns["time"], columns["available_time"])
-        cultures = self.span("culture")
-        is_awaited = (columns["time"][cultures] <= now) & (available[cultures] > now)
-        if len(awaited := cultures.start + np.flatnonzero(is_awaited)):
-            available[awaited] = columns["time"][awaited]
-            for name, value in _PENDING.items():
-                columns[name] = columns[name].copy()
-                columns[name][awaited] = value
-        [seen] = (~((available > now) | (is_course & (columns["time"] >= now)))).nonzero()
-        if len(seen) < len(self):
-            columns = {name: column[seen] for name, column in columns.items()}
-        columns["end_time"] = np.where(columns["end_time"] >= now, _NO_TIME, columns["end_time"])
-        known = Record(self.subject_id, columns, self.site)
-        # The rows are still in order of code, so their spans need not be looked for again.
-        stops = seen.searchsorted([span.stop for span in self._spans.values()]).tolist()
-        spans = zip(self._spans, map(slice, [0, *stops], stops), strict=True)
-        vars(known)["_spans"] = {code: span for code, span in spans if span.start < span.stop}
-        return known
+        return is_course
+
+    @cached_property
+    def _seen_from(self) -> NDArray[np.int64]:
+        """In microseconds: a treatment just after its start, and a culture from its sampling."""
+        time, cultures = self.columns["time"], self.span("culture")
+        seen: Times = np.fmax(time + self._is_course, self.columns["available_time"])
+        seen[cultures] = np.fmin(time[cultures], seen[cultures])
+        return seen.view(np.int64)
 
     def _changing_zone(self, at: datetime) -> tzinfo | None:
         zone = zone_named(self.timezone)
         return zone if zone and changes_near(at, zone) else None
 
-    def _on_clock_of(self, at: datetime) -> Columns:
+    def _on_clock_of(self, at: datetime) -> "Record":
+        if not (zone := self._changing_zone(at)):
+            return self
         columns = dict(self.columns)
-        if zone := self._changing_zone(at):
-            # These are mostly dates, which an hour less would put on the day before.
-            is_dated = np.isin(columns["kind"], [Kind.DIAGNOSIS.value, Kind.STATIC.value])
-            for name in TIME_COLUMNS:
-                moved = on_clock_of(at, columns[name], zone)
-                columns[name] = np.where(is_dated, columns[name], moved)
-            codes = np.unique(columns["code"], return_inverse=True)[1]
-            order = np.lexsort((columns["time"], codes))
-            return {name: column[order] for name, column in columns.items()}
-        return columns
+        # These are mostly dates, which an hour less would put on the day before.
+        is_dated = np.isin(columns["kind"], [Kind.DIAGNOSIS.value, Kind.STATIC.value])
+        for name in TIME_COLUMNS:
+            columns[name] = np.where(is_dated, columns[name], on_clock_of(at, columns[name], zone))
+        order = np.lexsort((columns["time"], np.unique(columns["code"], return_inverse=True)[1]))
+        return Record(self.subject_id, {name: column[order] for name, column in columns.items()})
 
 
 @dataclass(frozen=True, eq=False)

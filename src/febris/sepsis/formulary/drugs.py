@@ -200,6 +200,7 @@ class Formulary:
         pairs = map(frozenset, combinations(drugs, 2))
         return [(pair, row) for pair in pairs for row in self._rules_of(pair)]
 
+    @lru_cache(maxsize=4096)  # noqa: B019
     def clashes(self, pair: frozenset[str]) -> bool:
         """Whether two drugs are never given together."""
         return len(pair) == 2 and any(row.effect == "exclude" for row in self._rules_of(pair))
