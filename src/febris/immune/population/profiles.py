@@ -50,14 +50,14 @@ class CodedPopulation:
         harmless = [{"text": unread.UNKNOWN_CODE + code} for code in unknown]
         coded = self.sql(
             "coded",
-            meant=text_list({code for code, *_ in self.slots.meanings}),
             doubted=text_list(record.doubted_codes(self.tables)),
             verdicts=text_list(VERDICTS),
             harmless=harmless and store(self.connection, {"text": "VARCHAR"}, harmless),
             unread=unread,
         )
         engine.share("immune_coded", coded)
-        self.view("meant", globulin=GLOBULIN, parts=GLOBULIN_PARTS)
+        meant = text_list({code for code, *_ in self.slots.meanings})
+        self.view("meant", meant=meant, globulin=GLOBULIN, parts=GLOBULIN_PARTS)
 
     def sql(self, name: str, **values: Any) -> str:
         """A file of `sql`, filled in. No value may be a user's text: that goes into tables."""
@@ -119,8 +119,7 @@ class CodedPopulation:
         self.step("unexplained", read_once=True)
         self.step("recurrent")
         self.step("tentative")
-        explained, syndromes = self.slots.places[EXPLAINED], self.slots.syndromes
-        self.step("profiles", patients=patients, explained=explained, syndromes=syndromes)
+        self.step("profiles", patients=patients, slots=self.slots, explained=EXPLAINED)
         self.engine.forget("immune_hits")
 
     def _share_implied(self) -> set[str]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import product
 from typing import Any
 
 from febris.immune.catalogue import GLOBULIN, GLOBULIN_PARTS, MARK
@@ -11,8 +12,10 @@ from febris.immune.child.file import DAY
 from febris.immune.child.record import DEATH
 from febris.immune.network import Network
 from febris.immune.overlap import Fact
+from febris.io.database import literal
 
 WORD = 62  # bits in use in each integer
+_RUN = 5  # bits whose names are looked up at once
 ANYONE = Cue("anyone")
 Lookup = tuple[str, str, Sequence[Sequence[Any]]]  # a table's name, columns and rows
 
@@ -32,7 +35,9 @@ class Slots:
         self._acting = [] if network.plain else [tables.marks[mark] for mark in marks]
         self.has_masks = bool(self.limits) and any(mark.masks for mark in self._acting)
         self.places: dict[Signal, int] = {ANYONE: 0, alerts.EXPLAINED: 1}
+        # Those that can be tentative come first, so that one integer most often holds them all.
         self.lookups = [self._spells()]
+        self.tentative_words = self.words
         self.meanings = [row for code in codes for row in self._meanings(code)]
         for code in dict.fromkeys(limit.code for limit in self.limits):
             self.meanings.append((code, None, tables.tests[code], True))
@@ -40,7 +45,8 @@ class Slots:
             self.meanings.append((DEATH, self._place(alerts.DIED), True, True))
         columns = "code VARCHAR, slot INT, lasting BOOLEAN, is_kept BOOLEAN"
         self.lookups += [("meanings", columns, self.meanings), self._recents()]
-        self.lookups += [*self._recurrences(), *self._results(), *self._causes()]
+        self.lookups += [*self._recurrences(), *(self._results() if self.limits else ())]
+        self.lookups += self._causes() if marks else ()
         self.syndromes = self._syndromes()
         self._by_place = list(self.places)
 
@@ -65,6 +71,17 @@ class Slots:
 
     def facts_in(self, mask: Iterable[int]) -> frozenset[Fact]:
         return frozenset(signal for signal in self.signals_in(mask) if isinstance(signal, Fact))
+
+    def names_in_sql(self) -> Iterator[str]:
+        """Cells that name the findings in `has`. A look-up for a few bits beats a test of each."""
+        for word, shift in product(self.words, range(0, WORD, _RUN)):
+            run = self._by_place[word * WORD :][:WORD][shift : shift + _RUN]
+            facts = {1 << bit: one for bit, one in enumerate(run) if isinstance(one, Fact)}
+            names = {bit: fact.finding for bit, fact in facts.items() if fact.present}
+            if names:
+                joined = (";".join(names[b] for b in names if b & n) for n in range(1, 2**_RUN))
+                cells = ", ".join(literal(text) if text else "NULL" for text in joined)
+                yield f"[{cells}][(has{word} >> {shift}) & {2**_RUN - 1}]"
 
     def _place(self, signal: Signal) -> int:
         return self.places.setdefault(signal, len(self.places))

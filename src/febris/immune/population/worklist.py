@@ -15,7 +15,6 @@ from febris.events.vocabulary.variables import folded
 from febris.immune.child.alerts import ADULT_AGE
 from febris.immune.child.assessment import Assessment
 from febris.immune.child.file import DAY, ILLNESS_START, seconds
-from febris.immune.overlap import Fact
 from febris.immune.patient import assess
 from febris.immune.population.profiles import CodedPopulation, double, id_table
 from febris.immune.population.reviews import (
@@ -31,8 +30,7 @@ from febris.immune.population.reviews import (
     strangers_named,
 )
 from febris.immune.population.scoring import MOST_REASONS, score
-from febris.immune.population.slots import WORD
-from febris.io.database import Connection, define, literal, store, text_list
+from febris.io.database import Connection, define, store, text_list
 
 # These five are estimates.
 RISEN = 1.5  # times the odds at the last screen
@@ -85,7 +83,6 @@ class Worklist:
             found = self._remembered(reviews or {})
             columns = dict.fromkeys(_NOTES, "VARCHAR") | {"is_late": "BOOLEAN"}
             notes = store(self.connection, columns, list(self._notes(found, reviews or {})))
-        places = self.population.slots.places.items()
         return self.population.sql(
             "worklist",
             answers=self.answers,
@@ -99,11 +96,7 @@ class Worklist:
             adult_age=ADULT_AGE,
             hand_over_years=_HAND_OVER_YEARS,
             urgent_kinds=text_list(self._urgent),
-            findings=[
-                (place // WORD, 1 << place % WORD, literal(slot.finding))
-                for slot, place in places
-                if isinstance(slot, Fact) and slot.present
-            ],
+            findings=self.population.slots.names_in_sql(),
             is_csv=is_csv,
             as_text=rf"regexp_replace(subject_id, '{FORMULA}', '''\1')",
         )

@@ -26,6 +26,7 @@ summary AS (
 standings AS (
     SELECT
         patients.subject_id,
+        child,
         CASE
             WHEN label IS NOT NULL THEN label
             WHEN NOT coalesce(is_suspected, false) THEN 'control'

@@ -3,6 +3,8 @@
 {% set unknown = "CAST(NULL AS DOUBLE)" %}
 SELECT
     subject_id,
+    -- The steps that follow join and group by this, which is quicker than by text.
+    {{ "monotonically_increasing_id()" if is_spark else "CAST(row_number() OVER () AS INT)" }} AS child,
     {{ at or "coalesce(max(known), 0e0)" }} AS cutoff,
     max({{ "CASE WHEN known <= %s THEN known END" % at if at else "known" }}) AS last_seen,
     max(known) IS NOT NULL AS is_observed,

@@ -2,27 +2,27 @@
 -- it may be in cells/µL. The twin of `_clashes` and `_unlikely_counts` in events/unread.py.
 WITH results AS (
     SELECT
-        coded.subject_id,
+        child,
         code,
         observed,
         min(amount) AS low,
         max(amount) AS high,
-        observed = max(observed) OVER (PARTITION BY coded.subject_id, code) AS is_newest,
+        observed = max(observed) OVER (PARTITION BY child, code) AS is_newest,
         observed = max(CASE WHEN max(amount) IS NOT NULL THEN observed END)
-            OVER (PARTITION BY coded.subject_id, code) AS is_newest_value
+            OVER (PARTITION BY child, code) AS is_newest_value
     FROM immune_coded AS coded
     JOIN {{ patients }} AS patients ON patients.subject_id = coded.subject_id
     WHERE {{ is_checked }} AND known <= cutoff
-    GROUP BY coded.subject_id, code, observed
+    GROUP BY child, code, observed
 )
 
-SELECT subject_id
+SELECT child
 FROM results
 WHERE {{ is_decisive }} AND is_newest AND high > {{ unread.CLASHING_FACTOR }} * low AND high - low > {{ amount }}
 UNION ALL
-SELECT parts.subject_id
+SELECT parts.child
 FROM results AS parts
 JOIN immune_parts AS rules ON rules.part = parts.code
 LEFT JOIN results AS wholes
-    ON wholes.subject_id = parts.subject_id AND wholes.code = whole AND wholes.observed = parts.observed
+    ON wholes.child = parts.child AND wholes.code = whole AND wholes.observed = parts.observed
 WHERE parts.is_newest_value AND parts.high > greatest(most, coalesce(wholes.high, 0e0))

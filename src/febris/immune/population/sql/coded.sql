@@ -1,5 +1,5 @@
--- The checked events as plain numbers. This, `implied`, `situations`, `answers` and `worklist` run in
--- DuckDB; every other file here runs on Spark too. Times are seconds since 1970.
+-- The checked events as plain numbers. This, `implied`, `situations`, `answers`, `worklist`, `groups`
+-- and `ties` run in DuckDB; every other file here runs on Spark too. Times are seconds since 1970.
 SELECT
     subject_id,
     code,
@@ -20,7 +20,5 @@ SELECT
         ({% for prefix in unread.PREFIXES %}starts_with(text_value, '{{ prefix }}'){{ " OR " if not loop.last }}{% endfor %})
         AND (is_diagnosis OR list_contains({{ doubted }}, code))
     ) AS is_unread,
-    is_diagnosis OR (kind <> 'static' AND list_contains({{ doubted }}, code)) AS is_about_child,
-    -- A filter on this is tried once for each distinct code, and spares the other rows all work.
-    list_contains({{ meant }}::VARCHAR[], code) AS is_meant
+    is_diagnosis OR (kind <> 'static' AND list_contains({{ doubted }}, code)) AS is_about_child
 FROM events

@@ -2,14 +2,14 @@
 -- are negative. The twin of `Evidence._find_causes`.
 {% set day = "coalesce(floor(observed / %s), -1e18)" % DAY %}
 WITH coded AS (
-    SELECT subject_id, slot, min({{ day }}) < max({{ day }}) AS is_repeated
+    SELECT child, slot, min({{ day }}) < max({{ day }}) AS is_repeated
     FROM immune_hits
     WHERE slot < 0
-    GROUP BY subject_id, slot
+    GROUP BY child, slot
 )
 
-SELECT DISTINCT coded.subject_id, cause_slot, confirmed_slot
+SELECT DISTINCT coded.child, cause_slot, confirmed_slot
 FROM coded
 JOIN immune_confirmers AS rules ON by_slot = coded.slot
-JOIN coded AS own ON own.subject_id = coded.subject_id AND own.slot = cause_slot
+JOIN coded AS own ON own.child = coded.child AND own.slot = cause_slot
 WHERE by_slot <> cause_slot OR coded.is_repeated

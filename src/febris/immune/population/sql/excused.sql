@@ -1,6 +1,6 @@
 -- The mentions at whose time a cause held, and what that does to them. The twin of `_unexplained`.
 SELECT
-    mentions.subject_id AS patient,
+    mentions.child AS patient,
     mentions.slot AS excused_slot,
     coalesce(mentions.observed, -1e18) AS excused_time,
     bool_or(is_current) AS was_current,
@@ -13,12 +13,12 @@ SELECT
 FROM immune_unrefuted AS mentions
 JOIN (
     SELECT DISTINCT
-        hits.subject_id, slot, observed, {{ "ended" if has_implied else "observed" }} AS ended,
+        hits.child, slot, observed, {{ "ended" if has_implied else "observed" }} AS ended,
         cause_slot IS NOT NULL AS is_confirmed
     FROM immune_hits AS hits
-    LEFT JOIN immune_confirmed AS confirmed ON confirmed.subject_id = hits.subject_id AND cause_slot = slot
+    LEFT JOIN immune_confirmed AS confirmed ON confirmed.child = hits.child AND cause_slot = slot
     WHERE slot < 0
-) AS causes ON causes.subject_id = mentions.subject_id
+) AS causes ON causes.child = mentions.child
 -- With one key for both, each patient's mentions meet their own causes before the rules multiply them.
 JOIN immune_explanations AS rules
     ON rules.cause_slot * 65536 + rules.finding_slot = causes.slot * 65536 + mentions.slot

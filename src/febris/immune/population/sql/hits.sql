@@ -1,7 +1,7 @@
 -- The rows that were known at each patient's cutoff and can still matter.
 {% from "immune/population/sql/masks.sql" import age %}
 SELECT
-    meant.subject_id,
+    child,
     slot,
 {% if has_results %}
     code, amount, comparator, word, is_doubtful,

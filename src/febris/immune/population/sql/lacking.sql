@@ -5,8 +5,8 @@ SELECT
     count(DISTINCT CASE WHEN standing <> 'case' THEN coded.subject_id END) AS controls
 FROM immune_coded AS coded
 JOIN immune_matched AS matched ON matched.subject_id = coded.subject_id
+ANTI JOIN immune_meanings AS meanings ON meanings.code = coded.code
 WHERE is_diagnosis
-    AND NOT is_meant
     AND coalesce(known <= cutoff AND observed >= cutoff - {{ WINDOW }}, true)
 GROUP BY coded.code
 HAVING cases >= {{ fewest_cases }}

@@ -1,6 +1,6 @@
 -- All cases and labelled controls, and each year of age's quota of the other controls.
 -- The hash is a shuffle that engines agree on.
-SELECT subject_id, standing, category, cutoff, born, stated_age, first_unread, last_seen, is_observed
+SELECT subject_id, child, standing, category, cutoff, born, stated_age, first_unread, last_seen, is_observed
 FROM (
     SELECT
         candidates.*,

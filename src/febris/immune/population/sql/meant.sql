@@ -19,7 +19,11 @@ SELECT
 FROM immune_coded AS coded
 JOIN immune_meanings AS meanings ON meanings.code = coded.code
 -- A diagnosis that is marked as suspected is no cause.
-WHERE is_meant AND NOT (is_doubtful AND coalesce(slot, 0) < 0)
+WHERE NOT (is_doubtful AND coalesce(slot, 0) < 0)
+{% if not is_spark %}
+    -- This is tried once for each distinct code, and spares the other rows all work.
+    AND list_contains({{ meant }}::VARCHAR[], coded.code)
+{% endif %}
 {% if has_implied %}
 
 UNION ALL

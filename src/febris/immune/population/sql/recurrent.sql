@@ -2,7 +2,7 @@
 {% from "immune/population/sql/masks.sql" import fold %}
 WITH repeated AS (
     -- Days are shifted so that they are positive and under a million.
-    SELECT subject_id, series, fewest, gap_days, coalesce(floor(observed / {{ DAY }}), 0) + 5e5 AS day
+    SELECT child, series, fewest, gap_days, coalesce(floor(observed / {{ DAY }}), 0) + 5e5 AS day
     FROM immune_unexplained AS mentions
     JOIN immune_series AS rules ON rules.base = mentions.slot
     -- An undated code could belong to any dated episode, so it can never be a second one.
@@ -13,13 +13,13 @@ WITH repeated AS (
 
 -- Sorting is the slow part, and few patients have enough codes to need it.
 frequent AS (
-    SELECT subject_id, series FROM repeated GROUP BY subject_id, series HAVING count(*) >= min(fewest)
+    SELECT child, series FROM repeated GROUP BY child, series HAVING count(*) >= min(fewest)
 ),
 
 -- The fold's state is the episodes so far, in millions, plus the day on which the last one began.
 counted AS (
     SELECT
-        subject_id,
+        child,
         series,
         floor({{ fold(
             "days",
@@ -28,14 +28,14 @@ counted AS (
             is_spark
         ) }} / 1e6) AS episodes
     FROM (
-        SELECT subject_id, series, min(gap_days) AS gap_days, array_agg(day) AS days
+        SELECT child, series, min(gap_days) AS gap_days, array_agg(day) AS days
         FROM repeated
-        SEMI JOIN frequent USING (subject_id, series)
-        GROUP BY subject_id, series
+        SEMI JOIN frequent USING (child, series)
+        GROUP BY child, series
     ) AS listed
 )
 
-SELECT subject_id, slot
+SELECT child, slot
 FROM counted
 JOIN immune_grades AS grades ON grades.series = counted.series
 WHERE counted.episodes >= grades.episodes

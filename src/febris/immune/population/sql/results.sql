@@ -1,6 +1,6 @@
 -- Each result's verdict on each finding: 1 beyond the limit, 0 within it, and -1 where it is left
 -- open. The twin of child/results.py.
-{% set sample = "subject_id, code, observed, ago, age, amount, comparator, word, is_doubtful" %}
+{% set sample = "child, code, observed, ago, age, amount, comparator, word, is_doubtful" %}
 WITH banded AS (
     SELECT
         results.*,
@@ -24,13 +24,13 @@ WITH banded AS (
     JOIN immune_bands AS bands ON bands.code = results.code
 {% if has_masks %}
     LEFT JOIN (
-        SELECT DISTINCT taken.subject_id AS patient, masked_code, taken.observed AS masked_time
+        SELECT DISTINCT taken.child AS patient, masked_code, taken.observed AS masked_time
         FROM immune_hits AS taken
         JOIN immune_masks AS rules ON masked_code = taken.code
-        JOIN immune_hits AS doses ON doses.subject_id = taken.subject_id AND doses.slot = cause_slot
+        JOIN immune_hits AS doses ON doses.child = taken.child AND doses.slot = cause_slot
         WHERE taken.observed > doses.observed
             AND taken.observed <= doses.{{ "ended" if has_implied else "observed" }} + tail_time
-    ) AS masked ON patient = subject_id AND masked_code = results.code AND masked_time = observed
+    ) AS masked ON patient = child AND masked_code = results.code AND masked_time = observed
 {% endif %}
     WHERE observed IS NOT NULL AND coalesce(age >= from_age AND age < to_age, true)
 ),
@@ -64,12 +64,12 @@ ordered AS (
             false
         ) AS is_repeated
     FROM judged
-    WINDOW series AS (PARTITION BY subject_id, code, present_slot)
+    WINDOW series AS (PARTITION BY child, code, present_slot)
 )
 
 SELECT
     *,
     coalesce(max(
         CASE WHEN verdict = 0 AND floor(observed / {{ DAY }}) < floor(last_normal / {{ DAY }}) THEN observed END
-    ) OVER (PARTITION BY subject_id, code, present_slot), -1e18) AS normal_before
+    ) OVER (PARTITION BY child, code, present_slot), -1e18) AS normal_before
 FROM ordered

@@ -2,7 +2,7 @@
 -- of one illness. The twin of `_discounts`.
 WITH spells AS (
     SELECT
-        subject_id,
+        child,
         mentions.slot,
         min(illness_rank) AS illness_rank,
         min(lone_slot) AS lone_slot,
@@ -16,24 +16,24 @@ WITH spells AS (
     WHERE is_current AND (
         illness_rank IS NOT NULL OR lone_slot IS NOT NULL
 {% if has_causes %}
-        OR subject_id IN (SELECT patient FROM immune_excused WHERE is_put_down)
+        OR child IN (SELECT patient FROM immune_excused WHERE is_put_down)
 {% endif %}
     )
-    GROUP BY subject_id, mentions.slot
+    GROUP BY child, mentions.slot
     HAVING NOT bool_and(is_cleared)
 ),
 
 acute AS (
-    SELECT subject_id, slot, illness_rank, began
+    SELECT child, slot, illness_rank, began
     FROM spells
     WHERE is_brief AND NOT is_lone AND NOT is_excused AND illness_rank IS NOT NULL
 )
 
-SELECT subject_id, slot, CASE WHEN is_lone THEN lone_slot END AS lone_slot FROM spells WHERE is_lone OR is_excused
+SELECT child, slot, CASE WHEN is_lone THEN lone_slot END AS lone_slot FROM spells WHERE is_lone OR is_excused
 UNION ALL
-SELECT subject_id, slot, NULL
+SELECT child, slot, NULL
 FROM acute AS lesser
 SEMI JOIN acute AS stronger
-    ON stronger.subject_id = lesser.subject_id
+    ON stronger.child = lesser.child
     AND stronger.illness_rank < lesser.illness_rank
     AND abs(stronger.began - lesser.began) <= {{ ILLNESS_START }}

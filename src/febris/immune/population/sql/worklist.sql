@@ -85,12 +85,8 @@ written AS (
             coalesce(make_timestamp((last_seen * 1e6)::BIGINT)::DATE::VARCHAR, ''),
             printf('%.6g', risk),
             nullif(alerts, ''),
-{# A child has few findings, so they are looked for a dozen at a time. #}
-{% for word, own in findings | groupby(0) %}
-{% for dozen in own | batch(12) %}
-            CASE WHEN (has{{ word }} & {{ dozen | sum(attribute=1) }}) <> 0 THEN concat_ws(';'
-{%- for _, bit, name in dozen %}, CASE WHEN (has{{ word }} & {{ bit }}) <> 0 THEN {{ name }} END{% endfor %}) END,
-{% endfor %}
+{% for names in findings %}
+            {{ names }},
 {% endfor %}
             NULL
         ) END AS evidence,
