@@ -254,3 +254,10 @@ def test_what_the_model_cannot_judge_is_an_alert(rows, kind, is_raised):
 def test_the_headline_says_what_to_do(courses, headline):
     running = [row(0, drug) for drug in courses]
     assert advice_with(running, culture("E. coli", CRO="S"), at=60).headline == headline
+
+
+def test_a_score_is_that_of_the_horizon_that_the_answer_gives():
+    prophylaxis = row(0, "cefazolin", indication="prophylaxis")
+    advice = advice_with(prophylaxis, culture("E. coli", hour=50), at=72, model=favouring("T"))
+    regimen = advice.regimen((T,))
+    assert regimen.score == advice.forecast.score[regimen.row, advice.horizon_hours - 1]

@@ -101,7 +101,10 @@ def advise_cases(brief: Brief, at: datetime | None, cases: Sequence[Case]) -> li
         for record, stays in cases
         for time in (stays.values() if stays and at is None else [at])
     )
-    return list(advise_batch(decisions, brief.model))
+    answers = list(advise_batch(decisions, brief.model))
+    for advice in answers:
+        _ = advice.regimens  # Worked out now, so that a failure is still this patient's alone.
+    return answers
 
 
 def isolated(
