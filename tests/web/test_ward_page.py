@@ -90,4 +90,4 @@ def test_with_no_source_the_antibiogram_is_published_and_every_sheet_of_the_ward
 
 def test_a_source_that_cannot_be_read_stops_the_start(tmp_path):
     with pytest.raises(InputError, match="no such file"):
-        Tools(ward_source=tmp_path / "missing.csv").warm_up([])
+        Tools(ward_source=tmp_path / "missing.csv").warm_up()

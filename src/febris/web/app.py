@@ -42,7 +42,7 @@ def create_app(tools: Tools | None = None, access: Access | None = None) -> Fast
     app.state.alias_key = ward_page.alias_key(access, tools.ward_source)
     bearer = [Depends(HTTPBearer(auto_error=False))] if access.secrets else []  # for OpenAPI
     pages = (sepsis_page.pooled, sepsis_page.router, immune_page.router)
-    for router in (ward_page.router, api.pooled, api.router, *pages):
+    for router in (api.pooled, ward_page.router, api.router, *pages):
         app.include_router(router, dependencies=bearer)
     first_page = "/sepsis" if tools.cohort and not tools.ward_source else "/ward"
     app.get("/", include_in_schema=False)(lambda: RedirectResponse(first_page))
@@ -77,7 +77,7 @@ def serve(tools: Tools, access: Access, port: int) -> None:
         settings.load()
     except (ssl.SSLError, FileNotFoundError) as error:
         raise InputError(f"The certificate or its private key cannot be used: {error}.") from error
-    tools.warm_up(tools.examples)
+    tools.warm_up()
     gc.freeze()  # A long record is many small objects, and each collection would walk the tables.
     family = socket.AF_INET6 if ":" in access.host else socket.AF_INET
     try:

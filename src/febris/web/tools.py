@@ -77,9 +77,9 @@ class Tools:
         no_records: Any = dict.fromkeys(("cohort", "population_source", "ward_source"))
         return replace(self, model=model, network=replace(self.network), **no_records)
 
-    def warm_up(self, examples: Sequence[SepsisExample]) -> None:
+    def warm_up(self, examples: Sequence[SepsisExample] = ()) -> None:
         """Fill the caches and read what was named, so that a fault shows at once."""
-        for example in examples:
+        for example in examples or self.examples:
             for at in (example.at, example.record.last_time):
                 self.advise(example.record, at)
         _ = self.stays, self.population_source and self.population, self.ward_source and self.ward
