@@ -115,7 +115,8 @@ def _diseases(
     fits = []
     for column in annotations.diseases_of[gene]:
         disease = annotations.diseases[column]
-        fit = disease.relevance * float(np.sqrt(annotations.frequencies[rows, column]).sum())
+        frequencies = annotations.percentages[rows, column] / np.float32(100)
+        fit = disease.relevance * float(np.sqrt(frequencies).sum())
         # A disease of many genes says less of this one.
         if disease.name:
             fits.append((fit / len(disease.genes) ** 0.25, disease.name))

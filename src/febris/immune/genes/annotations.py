@@ -54,18 +54,18 @@ class Annotations:
 
     @cached_property
     def rows(self) -> dict[str, int]:
-        """Where each named term lies in `frequencies`."""
+        """Where each named term lies in `percentages`."""
         named = (term for term, entry in self.terms.items() if entry.name)
         return {term: row for row, term in enumerate(named)}
 
     @cached_property
-    def frequencies(self) -> Frequencies:
+    def percentages(self) -> NDArray[np.uint8]:
         """[term, disease]: a term is at least as frequent as any beneath it."""
         rows = self.rows
-        table = np.zeros((len(rows), len(self.diseases)), np.float32)
+        table = np.zeros((len(rows), len(self.diseases)), np.uint8)  # Floats would take 22 MB.
         for column, disease in enumerate(self.diseases):
             annotated = [rows[term] for term in disease.frequencies]
-            table[annotated, column] = list(disease.frequencies.values())
+            table[annotated, column] = [round(100 * f) for f in disease.frequencies.values()]
         for term, row in reversed(rows.items()):
             for parent in self.terms[term].parents:
                 np.maximum(table[rows[parent]], table[row], out=table[rows[parent]])

@@ -42,7 +42,7 @@ class GeneScorer:
         for profile, own in zip(self._own, columns, strict=True):
             for column in own:
                 # The root, since a finding that is described at all matters more than its rate.
-                root = np.sqrt(annotations.frequencies[:, column])
+                root = np.sqrt(annotations.percentages[:, column] / np.float32(100))
                 np.maximum(profile, root * relevance[column], out=profile)
         counts = [(len(disease.frequencies), disease.papers) for disease in annotations.diseases]
         weighed = np.array(counts) * relevance[:, None]
