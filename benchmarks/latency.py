@@ -199,7 +199,10 @@ def serving(model: Path, checkout: Path) -> Iterator[httpx.Client]:
             ready = next(line for line in server.stderr or () if "is ready at" in line)
             [address] = re.findall(r"http://\S+", ready)
             headers = {"Content-Type": "application/json"}
-            with httpx.Client(base_url=address, headers=headers, timeout=120) as client:
+            limits = httpx.Limits(keepalive_expiry=2)  # The server drops an idle one after 5 s.
+            with httpx.Client(
+                base_url=address, headers=headers, timeout=120, limits=limits
+            ) as client:
                 yield client
         finally:
             server.terminate()
