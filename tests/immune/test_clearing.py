@@ -35,6 +35,8 @@ URGENT = [
         {"neutrophils"},
         [SCHOOL_AGE, (2, "temperature", 38), (3, "neutrophils", 0.3)],
     ),
+    ("febrile_neutropenia", {"neutrophils"}, [INFANT, (2, "P38.9"), (3, "neutrophils", 0.3)]),
+    ("febrile_neutropenia", {"neutrophils"}, [SCHOOL_AGE, (2, "K61.0"), (3, "neutrophils", 0.3)]),
 ]
 MARKS = [written(row.included[0]) for row in TABLES.marks.values() if row.included]
 CODES = [written(code) for row in TABLES.findings.values() for code in row.included[:1]]
