@@ -5,6 +5,8 @@ import tempfile
 import pytest
 from fhir_resources import bundle, lab, patient
 
+from febris.web.schemas import ImmuneAssessment
+
 ROWS = [
     {"subject_id": "007", "time": "2031-03-14T23:00", "code": "creatinine", "numeric_value": 0.9},
     {"subject_id": "007", "time": "2031-03-14T23:00", "code": "vancomycin", "numeric_value": ""},
@@ -109,3 +111,10 @@ def test_a_file_that_unzips_past_the_limit_gets_413(client):
     content = gzip.compress(bytes(1_000_000)) * 201
     reply = client.post("/sepsis/upload", content=content, headers={"X-Suffix": "csv"})
     assert reply.status_code == 413
+
+
+def test_an_assessment_has_the_shape_that_the_openapi_document_gives(client):
+    answer = client.post("/api/immune/assessment", json={"codes": ["J47.9", "D80.1"], "age": 4})
+    shaped = ImmuneAssessment.model_validate(answer.json())
+    assert shaped.findings and shaped.categories and shaped.genes
+    assert "ImmuneAssessment" in client.get("/openapi.json").json()["components"]["schemas"]

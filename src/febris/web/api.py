@@ -26,7 +26,7 @@ from febris.web.pool import Pooled, PooledRoute
 from febris.web.records import fhir_events, one_record
 from febris.web.tools import Loaded, Tools
 
-_REFUSALS: dict[int | str, Any] = {"4XX": {"description": "Refused. `detail` gives the cause."}}
+_REFUSALS: dict[int | str, Any] = {"4XX": {"model": schemas.Refusal}}
 router = APIRouter(responses=_REFUSALS)
 pooled = APIRouter(responses=_REFUSALS, route_class=PooledRoute)
 
@@ -43,14 +43,12 @@ def sepsis_advice(
     return context.tools.advise(record, at, drugs=body.drugs, regimens=body.regimens).fields()
 
 
-@pooled.post("/api/immune/assessment", tags=["Immune"])
+@pooled.post("/api/immune/assessment", response_model=schemas.ImmuneAssessment, tags=["Immune"])
 def immune_assessment(
     body: Annotated[schemas.ImmuneQuestion, Body(openapi_examples=sample_requests("immune"))],
     context: Pooled,
 ) -> dict[str, Any]:
-    """One child's risk of primary immunodeficiency, as `immune assess --json` prints it: `risk`,
-    `flagged`, `categories`, `top`, `findings`, `genes` and `alerts`, among other fields. What is
-    typed in adds to any record."""
+    """One child's risk of primary immunodeficiency. What is typed in adds to any record."""
     record, at = _record(body, context.tools)
     typed = body.model_dump(include=set(schemas.Findings.model_fields))
     return assess(record, **typed, at=at, network=context.tools.network).to_json()
@@ -67,13 +65,13 @@ def _record(body: schemas.RecordQuestion, tools: Tools) -> tuple[Record | None, 
     return one_record(events, body.subject_id), at
 
 
-@router.get("/api/immune/network", tags=["Immune"])
+@router.get("/api/immune/network", response_model=schemas.ImmuneNetwork, tags=["Immune"])
 def immune_network(tools: Loaded) -> dict[str, Any]:
     """The `prior`, `threshold`, `tests`, and `findings` with codes, probabilities and sources."""
     return tools.network.to_json()
 
 
-@router.get("/api/status", tags=["Server"])
+@router.get("/api/status", response_model=schemas.Status, tags=["Server"])
 def status(request: Request, tools: Loaded) -> dict[str, Any]:
     """The `version`, and what the sepsis `model` and the immune `network` were made from."""
     model = asdict(tools.model.provenance) if tools.model else None

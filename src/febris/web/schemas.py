@@ -1,4 +1,4 @@
-"""What the REST API and the pages take."""
+"""What the REST API and the pages take, and the answers' main fields for `/openapi.json`."""
 
 from typing import Annotated, Any, Required, Self
 
@@ -52,3 +52,73 @@ class Findings(Question):
 
 class ImmuneQuestion(Findings, RecordQuestion):
     pass
+
+
+class Refusal(BaseModel):
+    detail: str
+
+
+class _Answer(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+
+class AnswerAlert(_Answer):
+    kind: str
+    message: str
+
+
+class ScoredCategory(_Answer):
+    category: str
+    score: float
+    baseline: float
+    first_tests: list[str]
+
+
+class WeighedFinding(_Answer):
+    finding: str
+    label: str
+    sources: Annotated[list[str], Field(alias="from")]
+    likelihood_ratio: float
+
+
+class RankedGene(_Answer):
+    gene: str
+    diseases: list[str]
+    score: float
+
+
+class ImmuneAssessment(_Answer):
+    subject_id: str | None
+    headline: str
+    risk: float = Field(ge=0, le=1)
+    flagged: bool
+    threshold: float
+    categories: list[ScoredCategory]
+    top: list[str]
+    findings: list[WeighedFinding]
+    genes: list[RankedGene]
+    alerts: list[AnswerAlert]
+    caveat: str
+
+
+class KnownFinding(_Answer):
+    finding: str
+    label: str
+    group: str
+    codes: list[str]
+    likelihood_ratio: float
+    source: str
+
+
+class ImmuneNetwork(_Answer):
+    origin: str
+    prior: float
+    threshold: float
+    tests: list[str]
+    findings: list[KnownFinding]
+
+
+class Status(BaseModel):
+    version: str
+    model: dict[str, Any] | None = Field(description="What the sepsis model was trained on.")
+    network: str
