@@ -33,6 +33,12 @@ _ITEMS = "items JOIN advice ON advice.id = advice_id"
 _URGENCIES = [None, "info", "warning", "critical"]
 
 
+class ShownCard(NamedTuple):
+    item_id: str
+    who: str
+    at: datetime  # of the advice
+
+
 class Round(NamedTuple):
     at: datetime
     who: str
@@ -124,11 +130,10 @@ class AdviceLog:
             database.executemany("INSERT OR IGNORE INTO cards VALUES (?, ?, ?)", rows)
         return [card for card, _, _ in rows]
 
-    def card(self, card_id: str) -> tuple[str, str, datetime] | None:
-        """The id of its item, to whom it was shown, and the time of the advice."""
+    def card(self, card_id: str) -> ShownCard | None:
         query = f"SELECT item_id, who, at FROM cards, {_ITEMS} WHERE items.id = item_id"
         rows = self.file.rows(f"{query} AND cards.id = ?", _short(card_id))
-        return next(((row["item_id"], row["who"], _at(row)) for row in rows), None)
+        return next((ShownCard(row["item_id"], row["who"], _at(row)) for row in rows), None)
 
     def note_feed(self, at: datetime, subjects: Iterable[str], problem: str | None = None) -> None:
         """Note who the ward's source shows in the unit at `at`, unless it is a repeat.
