@@ -174,7 +174,7 @@ def test_a_mark_outlasts_the_server_with_its_note_reviewer_and_time(page, clinic
     with clinic() as address:
         page.goto(f"{address}/immune")
         tab(page, "Population")
-        page.get_by_label("Show").select_option("settled")
+        page.get_by_role("combobox", name="Show").select_option("settled")
         words = r"Referred on \d+ \w+ \d{4} at \d\d:\d\d by A. <i>Reviewer: Clinic on <u>Monday"
         expect(page.locator(".mark")).to_have_text(re.compile(words))
         mark(page, "<b>ann", "Open")
