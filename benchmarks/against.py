@@ -44,6 +44,16 @@ class Cost(NamedTuple):
     cpu_seconds: float  # of every process
 
 
+def checkout_at(text: str) -> Path:
+    if not (Path(text) / "src" / "febris").is_dir():
+        raise argparse.ArgumentTypeError(f"{text} has no src/febris")
+    return Path(text).resolve()
+
+
+def environment_of(checkout: Path) -> dict[str, str]:
+    return os.environ | {"PYTHONPATH": str(checkout / "src")}
+
+
 def cost_of(checkout: Path, folder: Path, words: str) -> Cost:
     # JAX reserves more address space than the cap, and uses little of it.
     cap = resource.RLIM_INFINITY if "model" in words or "evaluate" in words else MEMORY_CAP
@@ -51,7 +61,7 @@ def cost_of(checkout: Path, folder: Path, words: str) -> Cost:
     run = subprocess.run(
         [sys.executable, "-m", "febris", "sepsis", *words.split()],
         cwd=folder,
-        env=os.environ | {"PYTHONPATH": str(checkout / "src")},
+        env=environment_of(checkout),
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (cap, cap)),
@@ -95,19 +105,19 @@ def compare(
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.against", description=__doc__)
-    parser.add_argument("checkout", type=Path, help="a folder with another commit's src/febris")
+    parser.add_argument(
+        "checkout", type=checkout_at, help="a folder with another commit's src/febris"
+    )
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(COMMANDS)}")
     parser.add_argument("--patients", type=int, default=2000, help="simulated (%(default)s)")
     parser.add_argument("--copies", type=int, default=11, help="of the demo; 110 is 74M chart rows")
     parser.add_argument("--rows", type=int, default=1_000_000, help="of the export (%(default)s)")
     options = parser.parse_args()
-    if not (options.checkout / "src" / "febris").is_dir():
-        parser.error(f"{options.checkout} has no src/febris")
     if unknown := set(options.names) - set(COMMANDS):
         parser.error(f"no command {', '.join(sorted(unknown))}")
     names = options.names or [n for n in _BY_DEFAULT if DEMO.is_dir() or "mimic" not in n]
     with tempfile.TemporaryDirectory() as scratch:
-        other = options.checkout.resolve()
+        other = options.checkout
         sizes = options.patients, options.copies, options.rows
         print(compare(other, names, *sizes, Path(scratch)))
 

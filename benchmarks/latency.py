@@ -11,7 +11,6 @@ The patients and the model are simulated; the model has the default size and a s
 
 import argparse
 import json
-import os
 import re
 import subprocess
 import sys
@@ -27,9 +26,9 @@ from typing import Any, NamedTuple
 import httpx
 import numpy as np
 
+from benchmarks.against import HERE, checkout_at, environment_of
 from benchmarks.tables import table
 
-HERE = Path(__file__).parents[1]
 CLIENTS = 20
 STAYS = (24, 7 * 24, 90 * 24)
 HOURLY = {"sofa": 6, "sbp": 110, "dbp": 60}
@@ -173,10 +172,6 @@ def for_hooks(client: httpx.Client, events: list[dict[str, Any]]) -> Question:
     return _question(f"/cds-services/{service['id']}", call | {"prefetch": prefetch}, events)
 
 
-def _febris_of(checkout: Path) -> dict[str, str]:
-    return os.environ | {"PYTHONPATH": str(checkout / "src")}
-
-
 def model_in(folder: Path, checkout: Path) -> Path:
     for words in (
         "simulate --patients 100 --out events.parquet",
@@ -185,7 +180,7 @@ def model_in(folder: Path, checkout: Path) -> Path:
     ):
         command = [sys.executable, "-m", "febris", "sepsis", *words.split()]
         subprocess.run(
-            command, cwd=folder, env=_febris_of(checkout), check=True, capture_output=True
+            command, cwd=folder, env=environment_of(checkout), check=True, capture_output=True
         )
     return folder / "model"
 
@@ -193,7 +188,7 @@ def model_in(folder: Path, checkout: Path) -> Path:
 @contextmanager
 def serving(model: Path, checkout: Path) -> Iterator[httpx.Client]:
     command = [sys.executable, "-m", "febris", "serve", "--port", "0", "--model", str(model)]
-    environment = _febris_of(checkout)
+    environment = environment_of(checkout)
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment) as server:
         try:
             ready = next(line for line in server.stderr or () if "is ready at" in line)
@@ -210,14 +205,14 @@ def serving(model: Path, checkout: Path) -> Iterator[httpx.Client]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.latency", description=__doc__)
-    parser.add_argument("checkout", type=Path, help="a folder with another commit's src/febris")
+    parser.add_argument(
+        "checkout", type=checkout_at, help="a folder with another commit's src/febris"
+    )
     parser.add_argument("--model", type=Path, help="one that both can open, to save the training")
     parser.add_argument("--rounds", type=int, default=4, help="requests a client (%(default)s)")
     options = parser.parse_args()
-    if not (options.checkout / "src" / "febris").is_dir():
-        parser.error(f"{options.checkout} has no src/febris")
     with tempfile.TemporaryDirectory() as folder:
-        other = options.checkout.resolve()
+        other = options.checkout
         print(compare(other, options.model or model_in(Path(folder), other), options.rounds))
 
 

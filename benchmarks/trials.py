@@ -21,7 +21,6 @@ from febris.sepsis.cohort.layouts import (
     with_combinations,
     with_variables,
 )
-from febris.sepsis.evaluation.baselines import CarryForward
 from febris.sepsis.evaluation.baselines.features import Array
 from febris.sepsis.forecaster import ForecastBatch, Regimen, ScoreDoubt
 from febris.sepsis.simulation import (
@@ -138,8 +137,6 @@ def score_forecaster(
     """
     regimens = exam.simulation.regimens
     forecast = forecaster.forecast_many(exam.timelines, exam.decisions, regimens)
-    carried = CarryForward(exam.timelines[0].layout)
-    carried_sofa = carried.forecast_many(exam.timelines, exam.decisions, regimens).mean[..., 0]
     figures = {}
     for hour in DECISION_HOURS:
         at = exam.decisions[:, 1] == hour
@@ -151,9 +148,6 @@ def score_forecaster(
             | _margin_figures(score, margin, true_score)
             | _coverage(forecast.low[at], forecast.high[at], exam.truth.charted[at])
         )
-        for name, sofa in (("sofa_error", forecast.mean[..., 0]), ("carried_error", carried_sofa)):
-            error = sofa[at] - exam.truth.charted[at, ..., 0]
-            figures[hour][name] = _root_mean_square(error[~np.isnan(error)])
         survivors = forecast.mean[at, :, -1, 0]
         figures[hour]["regret_by_survivors"] = regret(survivors, true_score)
         lethal = regimens.index(LETHAL_REGIMEN)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, tzinfo
 from functools import cached_property
 from itertools import chain, pairwise
@@ -153,6 +153,10 @@ class Record:
             cells["numeric_value"] = [n if n == n else None for n in cells["numeric_value"]]
             self._made_events[code] = list(map(Event._make, zip(*cells.values(), strict=True)))
         return self._made_events[code]
+
+    def where(self, is_kept: NDArray[np.bool_]) -> Self:
+        [rows] = is_kept.nonzero()
+        return replace(self, columns={name: cells[rows] for name, cells in self.columns.items()})
 
     def known_at(self, at: datetime | None) -> "Record":
         """What staff could see at `at`, less any treatment that starts or stops then or later.

@@ -90,7 +90,7 @@ def assess_file(
     from febris.sources.small_files import small_file_records
 
     time, options = moment(at, options or ReadOptions())
-    few = [one for one in small_file_records(path, options) if subject in (None, one.subject_id)]
+    few = small_file_records(path, options, subject)
     if len(few) == 1 and few[0].codes_of(Kind.DIAGNOSIS):  # It needs no database.
         yield assess(few[0], at=time, **details)
         return

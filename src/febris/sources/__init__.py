@@ -193,8 +193,7 @@ def read_shards(
     quiet: bool = False,
 ) -> Iterator[Iterable[Record]]:
     """As `Source.shards`, for a caller that needs no database. A small file then starts none."""
-    few = [one for one in small_file_records(records, options) if subject in (None, one.subject_id)]
-    if few:
+    if few := small_file_records(records, options, subject):
         yield from (few[start : start + size] for start in range(0, len(few), size))
         return
     with open_source(records, options, quiet=quiet) as source:

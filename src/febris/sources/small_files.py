@@ -16,7 +16,9 @@ from febris.sources.table_files import Records, path_of
 _SMALL_BYTES = 300_000
 
 
-def small_file_records(records: Records, options: ReadOptions) -> list[Record]:
+def small_file_records(
+    records: Records, options: ReadOptions, subject: str | None = None
+) -> list[Record]:
     """Empty for any other input. The database reads that, and words every warning and refusal."""
     is_plain = not (options.mapping or options.recent or options.is_study)
     path = path_of(records)
@@ -38,7 +40,8 @@ def small_file_records(records: Records, options: ReadOptions) -> list[Record]:
     by_subject = defaultdict(list)
     for event in events:
         by_subject[event.subject_id].append(event)
-    found = (Record.from_events(by_subject[name]) for name in sorted(by_subject))
+    chosen = (name for name in sorted(by_subject) if subject in (None, name))
+    found = (Record.from_events(by_subject[name]) for name in chosen)
     return [replace(record, site=options.site, timezone=options.timezone) for record in found]
 
 

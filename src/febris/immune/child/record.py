@@ -75,7 +75,7 @@ def read_child(record: Record, at: datetime | None, tables: Catalogue) -> ChildF
     sexes = {row.text_value for row in record.rows("sex")}
     child.sex = sexes.pop() if sexes in ({"female"}, {"male"}) else None
     # Unlike `known_at`, this keeps a course that starts at that moment, and its planned end.
-    known = _only(record, ~(record.available > np.datetime64(at, "us"))) if at else record
+    known = record.where(~(record.available > np.datetime64(at, "us"))) if at else record
     diagnoses = known.codes_of(Kind.DIAGNOSIS)
     for row in known.rows(*diagnoses):
         is_suspected = (row.text_value or "").startswith(COULD_REVERSE)
@@ -94,17 +94,13 @@ def read_child(record: Record, at: datetime | None, tables: Catalogue) -> ChildF
     # An unknown code is judged by its name alone, so that a screen can judge each name once.
     blank = dict.fromkeys(["route", "specimen"], np.full(len(known), None))
     unplaced = replace(known, columns=known.columns | blank)
-    child.doubts = doubts(_only(unplaced, matters), tables.site)
+    child.doubts = doubts(unplaced.where(matters), tables.site)
     return child
 
 
 def doubted_codes(tables: Catalogue) -> list[str]:
     """The codes whose doubts are told, beside those of diagnoses."""
     return [UNREAD, "age", "birth_date", *tables.tests]
-
-
-def _only(record: Record, kept: np.typing.NDArray[np.bool_]) -> Record:
-    return replace(record, columns={name: cells[kept] for name, cells in record.columns.items()})
 
 
 def _seconds(time: datetime | None) -> float | None:

@@ -28,7 +28,7 @@ def may_have_infection(advice: Advice) -> bool:
     is_septic = facts.stay.end is None and facts.stay.onset is not None
     has_breach = any(
         reason.drug and not reason.is_allergy
-        for regimen in advice.regimens
+        for regimen in advice.appraisals.values()
         for reason in regimen.reasons
     )
     signs = (in_unit, is_septic, has_breach, facts.running, facts.snapshot.samples)

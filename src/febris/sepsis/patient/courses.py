@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import pairwise
+from math import isnan
 from typing import NamedTuple
 
 from febris.events.schema import Kind
@@ -55,7 +56,7 @@ def drug_rows(chart: Chart) -> dict[tuple[str, str], list[DrugRow]]:
             # Oral prophylaxis goes on at home, through any silence in the record.
             if end == NEVER and (route, indication) != ("enteral", PROPHYLAXIS):
                 end = chart.drug_breaks[bisect_left(chart.drug_breaks, start)]
-            mg = mg if mg == mg else None  # NaN is not equal to itself.
+            mg = None if isnan(mg) else mg
             row = DrugRow(start, max(seen, start + 1), stated, end, mg, frequency, indication)
             found.setdefault((drug, route or "systemic"), []).append(row)
     _, seen, _, stopped = chart.lists("drug_stopped", "text_value")

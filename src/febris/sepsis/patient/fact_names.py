@@ -67,7 +67,7 @@ _Row = TypeVar("_Row", bound=Conditional)
 
 
 def holding(rows: Iterable[_Row], facts: Set[str]) -> list[_Row]:
-    return [row for row in rows if row.when <= facts and facts.isdisjoint(row.unless)]
+    return [row for row in rows if row.holds(facts)]
 
 
 def filled(template: str, facts: Mapping[str, Evidence], **values: str) -> str:

@@ -1,7 +1,7 @@
 """One patient's record, whole or as it stood at a moment, with each concept worked out once."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
 
@@ -65,16 +65,12 @@ class History:
         now, record = ticks(moment), self.record
         if self.periods and now - self.periods[0].admission >= 2 * _RECENT:
             is_recent = (self.chart.time <= now) & (self._next_result >= now - _RECENT)
-            record = self._rows_where(self._is_always_read | is_recent)
+            record = record.where(self._is_always_read | is_recent)
         return Snapshot.of(record, moment, self.site)
 
     def without_results(self, but: Collection[str]) -> Record:
         """A much shorter record, for questions that need no other measurements than these."""
-        return self._rows_where(self._other_than_results(but))
-
-    def _rows_where(self, is_kept: NDArray[np.bool_]) -> Record:
-        [rows], columns = is_kept.nonzero(), self.record.columns
-        return replace(self.record, columns={name: cells[rows] for name, cells in columns.items()})
+        return self.record.where(self._other_than_results(but))
 
     def _other_than_results(self, but: Collection[str]) -> NDArray[np.bool_]:
         chart, is_kept = self.chart, np.ones(len(self.record), bool)

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from math import inf
+from math import inf, isnan
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -123,7 +123,7 @@ class _Creatinine(NamedTuple):
     def of(chart: Chart) -> "_Creatinine":
         series = _Creatinine([], [], [], chart.rules)
         for time, _, value, sign in zip(*chart.lists("creatinine", "comparator"), strict=True):
-            if value == value:  # NaN is not equal to itself.
+            if not isnan(value):
                 series.time.append(time)
                 series.as_baseline.append(inf if sign in (">", ">=") else value)
                 series.as_peak.append(-inf if sign in ("<", "<=") else value)

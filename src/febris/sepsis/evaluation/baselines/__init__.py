@@ -166,8 +166,11 @@ def _median(values: Array) -> float:
 
 
 def _last_values(timelines: Sequence[Timeline], decisions: Array) -> Array:
-    last = _at(timelines, decisions, lambda timeline, rows: last_known(timeline.inputs)[rows])
-    return last[:, : len(OUTCOMES)]
+    def of_stay(timeline: Timeline, rows: Array) -> Array:
+        last: Array = last_known(timeline.inputs[:, : len(OUTCOMES)])[rows]
+        return last
+
+    return _at(timelines, decisions, of_stay)
 
 
 def _at(
