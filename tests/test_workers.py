@@ -11,20 +11,23 @@ from pathlib import Path
 import pytest
 
 from febris import InputError
-from febris.io.workers import map_shards
+from febris.io.workers import Workers, map_shards
 
 JOBS = """
 import os, time
+from febris.display.console import warn
 from febris.errors import InputError
 
-def square(parent, number):
+def square(parent, number, power=2):
     time.sleep(0.01)
     print("stray") if os.getpid() != parent else None
     if number == -1:
         raise InputError("Row -1 is wrong.")
     if number == -2 and os.getpid() != parent:
         os.kill(os.getpid(), 9)
-    return number * number, os.getpid()
+    if number == -3:
+        warn(f"from {os.getpid()}")
+    return number**power, os.getpid()
 """
 
 
@@ -36,7 +39,7 @@ def square(tmp_path, monkeypatch):
     return partial(__import__("sharded_jobs").square, os.getpid())
 
 
-def until_helpers_work(job, then=()):
+def until_helpers_work(job, then=(), each_shard=map_shards):
     """The results for 0, 1, 2... until both helpers have answered, and then for `then`."""
     workers, numbers = set(), []
 
@@ -46,7 +49,7 @@ def until_helpers_work(job, then=()):
             yield numbers[-1]
         yield from then
 
-    for value, worker in map_shards(job, shards()):
+    for value, worker in each_shard(job, shards()):
         workers.add(worker)
         yield value, worker
 
@@ -65,6 +68,16 @@ def test_results_come_in_order_from_every_worker_and_the_helpers_end(square):
     assert list(filter(is_alive, set(workers))) == [os.getpid()]
 
 
+def test_a_second_job_goes_to_the_same_helpers(square):
+    with Workers() as workers:
+        _, first = zip(*until_helpers_work(square, each_shard=workers.map), strict=True)
+        cube = partial(square, power=3)
+        cubes, second = zip(*until_helpers_work(cube, each_shard=workers.map), strict=True)
+    assert cubes == tuple(number**3 for number in range(len(cubes)))
+    assert set(first) == set(second)
+    assert list(filter(is_alive, set(second))) == [os.getpid()]
+
+
 def test_an_error_comes_in_its_turn(square):
     values = []
     with pytest.raises(InputError, match="Row -1"):
@@ -75,6 +88,13 @@ def test_an_error_comes_in_its_turn(square):
 def test_the_shards_of_a_helper_that_dies_are_still_done(square):
     values = [value for value, _ in until_helpers_work(square, [-2] * 30)]
     assert values[-30:] == [4] * 30
+
+
+def test_a_helpers_warning_reaches_the_standard_error_of_a_notebook(square, capsys):
+    workers = [worker for value, worker in until_helpers_work(square, [-3] * 30)][-30:]
+    assert set(workers) - {os.getpid()}
+    told = capsys.readouterr().err.splitlines()
+    assert sorted(told) == sorted(f"warning: from {worker}" for worker in workers)
 
 
 def test_a_small_input_starts_no_process_and_a_local_function_needs_none(square, monkeypatch):
@@ -89,7 +109,7 @@ def test_a_small_input_starts_no_process_and_a_local_function_needs_none(square,
 def test_no_helper_outlives_a_run_that_is_stopped(square, tmp_path, stop):
     script = (
         "import functools, itertools, os, sharded_jobs, signal\n"
-        "from febris.io.workers import map_shards\n"
+        "from febris.io.workers import Workers, map_shards\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         "job = functools.partial(sharded_jobs.square, os.getpid())\n"
         "for _, worker in map_shards(job, itertools.count()): print(worker, flush=True)"

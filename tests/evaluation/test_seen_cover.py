@@ -57,8 +57,8 @@ def lessons(monkeypatch):
     """The patients that each antibiogram learned from, and those that it was asked about."""
     learn, ask, taught, asked = advising.antibiogram_from, advising.UnseenRates.of, {}, []
 
-    def learning(episodes, *arguments):
-        taught[rates := learn(episodes, *arguments)] = {one.subject_id for one in episodes}
+    def learning(episodes, **origin):
+        taught[rates := learn(episodes, **origin)] = {one.subject_id for one in episodes}
         return rates
 
     def asking(self, subject):

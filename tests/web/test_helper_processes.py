@@ -48,7 +48,7 @@ def answers(client):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="It finds the helpers in /proc.")
-def test_helpers_answer_as_the_server_does_and_it_goes_on_without_them(tmp_path, monkeypatch):
+def test_helpers_answer_as_the_server_does_and_those_that_die_are_replaced(tmp_path, monkeypatch):
     monkeypatch.setenv("FEBRIS_WORKERS", "2")
     app = create_app(Tools(Model.load(MODEL), log=(log := AdviceLog(tmp_path / "log.db"))))
     client, pool = TestClient(app, base_url="http://localhost"), app.state.pool
@@ -68,6 +68,9 @@ def test_helpers_answer_as_the_server_does_and_it_goes_on_without_them(tmp_path,
         assert card not in client.post(path, json=call).text
         for helper in children_of(os.getpid()) - others:
             os.kill(helper, signal.SIGKILL)
+        assert answers(client) == alone
+        wait_until(lambda: pool._idle.qsize() == 2)
+        monkeypatch.delattr(Tools, "advise")
         assert answers(client) == alone
     assert children_of(os.getpid()) <= others
 

@@ -14,7 +14,8 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, redirect_stderr, suppress
+from io import StringIO
 from itertools import chain, islice
 from typing import Any, TypeVar
 
@@ -22,6 +23,8 @@ from febris.errors import InputError
 
 Shard = TypeVar("Shard")
 Result = TypeVar("Result")
+# Sends a helper a pickled job and shards, and waits for their results.
+Ask = Callable[[bytes, list[Any]], list[Any]]
 
 _MOST_BY_DEFAULT = 8  # Each takes memory, and one process reads and writes for them all.
 _FEW_SHARDS = 4  # A helper would still be starting when these were done.
@@ -40,23 +43,56 @@ def worker_count() -> int:
 
 
 def map_shards(job: Callable[[Shard], Result], shards: Iterable[Shard]) -> Iterator[Result]:
-    """As `map`. The job must print nothing and change nothing, and should be picklable.
+    """`Workers.map`, for a command that has only one job."""
+    with Workers() as workers:
+        yield from workers.map(job, shards)
 
-    A shard that fails in a helper is done again here, so errors are those of `map` too.
-    """
-    workers, shards = worker_count(), iter(shards)
-    first = list(islice(shards, _FEW_SHARDS + 1))
-    if workers == 1 or len(first) <= _FEW_SHARDS:
-        yield from map(job, chain(first, shards))
-        return
-    with _helpers(job, workers - 1) as submit:
+
+class Workers(ExitStack):
+    """The helpers start when a job first needs them, and end however the block does."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._count, self._own = worker_count(), threading.local()
+        self._threads: ThreadPoolExecutor | None = None  # Each talks to one helper.
+
+    def map(self, job: Callable[[Shard], Result], shards: Iterable[Shard]) -> Iterator[Result]:
+        """As `map`. The job may warn, must change nothing, and should be picklable.
+
+        A shard that fails in a helper is done again here, so errors are those of `map` too.
+        """
+        shards, threads = iter(shards), None
+        first = list(islice(shards, _FEW_SHARDS + 1))
+        if self._count > 1 and len(first) > _FEW_SHARDS:
+            with suppress(pickle.PicklingError, AttributeError, TypeError, OSError):
+                pickled_job = pickle.dumps(job)
+                threads = self._threads = self._threads or self._started(pickled_job)
+        if threads is None:
+            yield from map(job, chain(first, shards))
+            return
         window = deque[tuple[Shard, Future[Result]]]()
         for shard in chain(first, shards):
-            window.append((shard, submit(shard)))
-            if len(window) >= _AHEAD * workers:
+            window.append((shard, threads.submit(self._in_helper, pickled_job, shard)))
+            if len(window) >= _AHEAD * self._count:
                 yield _next_result(job, window)
         while window:
             yield _next_result(job, window)
+
+    def _started(self, first_job: bytes) -> ThreadPoolExecutor:
+        idle = [self.enter_context(helper_process()) for _ in range(self._count - 1)]
+
+        def connect() -> None:
+            """No shard is sent, and waited for, until the helper has loaded the job's code."""
+            self._own.ask = idle.pop()
+            with suppress(Exception):  # Its shards will then fail, and be done here.
+                self._own.ask(first_job, [])
+
+        threads = ThreadPoolExecutor(len(idle), initializer=connect)
+        self.callback(threads.shutdown, wait=False, cancel_futures=True)
+        return threads
+
+    def _in_helper(self, pickled_job: bytes, shard: object) -> Any:
+        return self._own.ask(pickled_job, [shard])[0]
 
 
 def _next_result(
@@ -77,30 +113,7 @@ def _next_result(
 
 
 @contextmanager
-def _helpers(job: Callable[[Any], Any], count: int) -> Iterator[Callable[[Any], Future[Any]]]:
-    """Gives the function that submits a shard. However the block ends, the helpers end with it."""
-    own = threading.local()
-
-    def connect() -> None:
-        own.exchange = idle.pop()
-        with suppress(Exception):  # Its shards will then fail, and be done here.
-            own.exchange(pickled_job)
-
-    with ExitStack() as stack:
-        try:
-            pickled_job = pickle.dumps(job)
-            idle = [stack.enter_context(helper_process()) for _ in range(count)]
-        except (pickle.PicklingError, AttributeError, TypeError, OSError):
-            yield lambda _: Future()  # Nobody begins it.
-            return
-        threads = ThreadPoolExecutor(count, initializer=connect)
-        stack.callback(threads.shutdown, wait=False, cancel_futures=True)
-        yield lambda shard: threads.submit(lambda: own.exchange(pickle.dumps(shard, protocol=5)))
-
-
-@contextmanager
-def helper_process() -> Iterator[Callable[[bytes], Any]]:
-    """Gives the function that sends it a pickle and waits: first the job, and then each shard."""
+def helper_process() -> Iterator[Ask]:
     helper = subprocess.Popen(
         [sys.executable, "-P", "-m", __name__],
         stdin=subprocess.PIPE,
@@ -109,15 +122,20 @@ def helper_process() -> Iterator[Callable[[bytes], Any]]:
         start_new_session=True,  # Ctrl+C is for this process, which then ends the helpers.
         pipesize=_PIPE_BYTES,
     )
+    sent = None
 
-    def exchange(message: bytes) -> Any:
+    def ask(pickled_job: bytes, shards: list[Any]) -> list[Any]:
+        nonlocal sent
         assert helper.stdin and helper.stdout
-        helper.stdin.write(message)
+        news = None if pickled_job is sent else pickled_job
+        helper.stdin.write(pickle.dumps((news, shards), protocol=5))
         helper.stdin.flush()
-        return pickle.load(helper.stdout)
+        sent, (results, warnings) = pickled_job, pickle.load(helper.stdout)
+        sys.stderr.write(warnings)  # A notebook would not show the helper's own standard error.
+        return list(results)
 
     try:
-        yield exchange
+        yield ask
     finally:
         helper.kill()
         with suppress(BrokenPipeError):  # Closing its input flushes it.
@@ -130,11 +148,14 @@ def _serve() -> None:
     os.dup2(2, 1)  # A library's stray print must not enter a reply.
     gc.set_threshold(100_000)  # Collecting at the usual rate takes a tenth of a long run.
     with suppress(Exception):  # The parent does the shard again, and reports the error.
-        job, result = pickle.load(requests), None
         while True:
-            pickle.dump(result, replies, protocol=5)
+            news, shards = pickle.load(requests)
+            if news:
+                job = pickle.loads(news)
+            with redirect_stderr(StringIO()) as warnings:
+                results = list(map(job, shards))
+            pickle.dump((results, warnings.getvalue()), replies, protocol=5)
             replies.flush()
-            result = job(pickle.load(requests))
     os._exit(0)
 
 

@@ -26,7 +26,7 @@ from threadpoolctl import threadpool_limits
 
 from febris.display.console import warn
 from febris.errors import InputError
-from febris.io.workers import helper_process, worker_count
+from febris.io.workers import Ask, helper_process, worker_count
 from febris.sepsis.advice.page import advice_html
 from febris.sources.fhir.documents import parsed_json
 from febris.web.access import Access, describe
@@ -95,7 +95,7 @@ def _validated(body: bytes, shape: type[BaseModel]) -> BaseModel:
 class Pool:
     def __init__(self, tools: Tools, access: Access) -> None:
         self._context, self._cores = Context(tools, access), worker_count()
-        self._idle = LifoQueue[Callable[[bytes], Response | None]]()
+        self._helpers, self._idle = ExitStack(), LifoQueue[Ask]()
         self._computing = ThreadPoolExecutor(self._cores)
         self._waiting = ThreadPoolExecutor(_MOST_WAITING)
 
@@ -108,36 +108,40 @@ class Pool:
         return reply
 
     def _compute(self, task: Task) -> Response | None:
-        """In a helper or, while they are starting or if they have ended, here."""
+        """In a helper or, while none is ready, here."""
         try:
-            exchange = self._idle.get_nowait()
-            reply = exchange(pickle.dumps(task))
-            self._idle.put(exchange)
+            ask = self._idle.get_nowait()
+            reply: Response | None = ask(self._job, [task])[0]
+            self._idle.put(ask)
             return reply
         except _HELPER_LOST:
-            warn("A helper process has ended. The server goes on without it.")
+            warn("A helper process has ended, and another is starting.")
+            with suppress(OSError):  # Without memory for one, the server goes on alone.
+                self._start(1)
         except Empty:
             pass
         return task(self._context)
 
     @contextmanager
     def with_helpers(self) -> Iterator[None]:
-        """One for each core. They load their code one by one, which leaves a core for requests."""
-        tools, count = self._context.tools, self._cores if self._cores > 1 else 0
-        job = pickle.dumps(partial(_do, self._context._replace(tools=tools.for_helpers())))
-        first_task = pickle.dumps(partial(_warm_up, tools.examples))
-
-        def start_all() -> None:
-            for exchange in helpers:
-                with suppress(*_HELPER_LOST):  # as when the server is stopped meanwhile
-                    exchange(job)
-                    exchange(first_task)
-                    self._idle.put(exchange)
-
-        with ExitStack() as stack:
-            helpers = [stack.enter_context(helper_process()) for _ in range(count)]
-            threading.Thread(target=start_all).start()
+        """One for each core."""
+        context = self._context._replace(tools=self._context.tools.for_helpers())
+        self._job = pickle.dumps(partial(_do, context))
+        with self._helpers:
+            self._start(self._cores if self._cores > 1 else 0)
             yield
+
+    def _start(self, count: int) -> None:
+        """They load their code one by one, which leaves a core for requests."""
+        helpers = [self._helpers.enter_context(helper_process()) for _ in range(count)]
+
+        def warm_up_all() -> None:
+            for ask in helpers:
+                with suppress(*_HELPER_LOST):  # as when the server is stopped meanwhile
+                    ask(self._job, [partial(_warm_up, self._context.tools.examples)])
+                    self._idle.put(ask)
+
+        threading.Thread(target=warm_up_all).start()
 
 
 def _do(context: Context, task: Task) -> Response | None:

@@ -22,7 +22,7 @@ from febris.events.options import ReadOptions
 from febris.events.record import RecordShard, record_shards
 from febris.events.schema import Event
 from febris.io.database import Connection, literal, load_sql, text_list
-from febris.io.workers import map_shards
+from febris.io.workers import Workers
 from febris.sepsis.antibiogram import Episode, episodes_of
 from febris.sepsis.cohort import layouts
 from febris.sepsis.cohort.folder import COHORT_FORMAT, Cohort
@@ -74,6 +74,7 @@ def prepare(
         open_source(source, options, quiet=True, watch=watch) as opened,
         TemporaryFile(dir=draft) as waiting,  # It has no name, so not even a kill leaves it.
         ThreadPoolExecutor(1) as thread,
+        Workers() as workers,
     ):
         connection, reading, site = opened.connection, opened.reading, opened.site
         if absent := [code for code in named if code not in reading.codes]:
@@ -84,7 +85,9 @@ def prepare(
         if preset != "paper":
             layout = layouts.source_layout(reading.tally.kinds, site)
         layout = layouts.with_variables(layout, named)
-        counts, episodes, sizes = _screen_all(opened, draft, waiting, layout, criteria, quiet)
+        counts, episodes, sizes = _screen_all(
+            opened, workers, draft, waiting, layout, criteria, quiet
+        )
         if not counts.totals["stays"]:
             raise InputError(
                 f"{name_of(source)} has no ICU stay: no admission, measurement or treatment "
@@ -100,7 +103,7 @@ def prepare(
         timelines = draft / "timelines.parquet"
         with _stage(connection, "Writing the cohort", quiet):
             waiting.seek(0)
-            finished = map_shards(partial(_finished, layout, site), map(waiting.read, sizes))
+            finished = workers.map(partial(_finished, layout, site), map(waiting.read, sizes))
             write_timelines(chain.from_iterable(finished), timelines, layout)
             selection = choose_variables(connection, timelines, site, seed, select_variables)
         if select_variables:
@@ -126,6 +129,7 @@ class _ScreenedShard:
 
 def _screen_all(
     source: Source,
+    workers: Workers,
     folder: Path,
     waiting: IO[bytes],
     layout: Layout,
@@ -150,7 +154,7 @@ def _screen_all(
             for name, schema in TABLES.items()
         }
         shards = record_shards(connection, "screened", source.site)
-        for found in map_shards(partial(_screened, layout, criteria), shards):
+        for found in workers.map(partial(_screened, layout, criteria), shards):
             for name, rows in found.rows:
                 writers[name].add(rows)
             counts.add(found.counts)

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 
 from febris.display.console import sparing_the_others
 from febris.events.record import Record, RecordShard
 from febris.events.vocabulary.drugs import is_antibacterial
-from febris.io.workers import map_shards
+from febris.io.workers import Workers
 from febris.sepsis.advice.decision import Brief, decide, snapshot_of
 from febris.sepsis.antibiogram import Antibiogram, Episode, antibiogram_from
 from febris.sepsis.cohort import Cohort
@@ -32,6 +33,7 @@ class UnseenRates:
         episodes: Sequence[Episode],
         split: datetime | None,
         seed: int,
+        workers: Workers,
     ) -> None:
         self._split = split
         subjects = {onset.stay.subject_id for onset in onsets}
@@ -48,10 +50,10 @@ class UnseenRates:
                 for fold in range(FOLDS)
             ]
         self._infections = min(map(len, lessons))
-        self._rates = [
-            antibiogram_from(lesson, cohort.site, cohort.source, cohort.simulated)
-            for lesson in lessons
-        ]
+        learn = partial(
+            antibiogram_from, site=cohort.site, source=cohort.source, simulated=cohort.simulated
+        )
+        self._rates = list(workers.map(learn, lessons))
 
     def is_tested(self, time_zero: datetime) -> bool:
         return self._split is None or time_zero >= self._split
@@ -91,9 +93,11 @@ class Adviser:
     model: Forecaster | None
     policies: Mapping[str, Policy]
 
-    def answers(self, cohort: Cohort, questions: Mapping[str, Questions]) -> Answers:
+    def answers(
+        self, cohort: Cohort, questions: Mapping[str, Questions], workers: Workers
+    ) -> Answers:
         # A user's own policy may keep state, so it stays in this process.
-        each_shard = map if self.policies else map_shards
+        each_shard = map if self.policies else workers.map
         whole = Answers()
         for part in each_shard(self.of_shard, _asked(cohort, questions)):
             whole.trials += part.trials

@@ -35,7 +35,7 @@ def plain(values: ArrayLike) -> Any:
     return float(f"{array:.5g}") if np.isfinite(array) else None
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=16)
 def _resamples(patients: int, seed: int) -> Numbers:
     """By [resample, patient]: how often each is drawn. The first is the sample itself."""
     if patients < FEWEST_PATIENTS:

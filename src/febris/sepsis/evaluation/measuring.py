@@ -12,6 +12,7 @@ from febris.errors import InputError
 from febris.events.checking.times import moment
 from febris.events.options import ReadOptions
 from febris.io.outputs import FolderFormat
+from febris.io.workers import Workers
 from febris.sepsis.cohort import Cohort
 from febris.sepsis.cohort.selection import LEAST_CORRELATION, LEAST_SHARE
 from febris.sepsis.evaluation.accuracy import METHODS
@@ -98,11 +99,11 @@ def evaluate(
     split, _ = moment(split_date, ReadOptions())
     opened = cohort if isinstance(cohort, Cohort) else Cohort.open(cohort)
     loaded = Model.load(model) if isinstance(model, str | Path) else model
-    with progress(quiet) as bar:
+    with progress(quiet) as bar, Workers() as workers:
         line = bar.add_task("Reading cultures", total=3)
-        study = _Study(opened, loaded, patients, replayed, seed, split, policies)
+        study = _Study(opened, loaded, patients, replayed, seed, split, policies, workers)
         bar.update(line, advance=1, description="Advising")
-        answers = study.adviser.answers(opened, study.questions)
+        answers = study.adviser.answers(opened, study.questions, workers)
         bar.update(line, advance=1, description="Comparing")
         metrics = study.metrics(answers, forecasters)
         bar.update(line, advance=1, description="Evaluated")
@@ -127,14 +128,15 @@ class _Study:
         seed: int,
         split: datetime | None,
         policies: Mapping[str, Policy],
+        workers: Workers,
     ) -> None:
         self.cohort, self.model, self.seed = cohort, model, seed
         self.stays, self.formulary = cohort.stays(), Formulary.of(cohort.site)
         self.test = ForecastTest(cohort, model, most_patients, seed) if model else None
-        self.onsets, episodes = onsets_of(cohort, self.stays)
+        self.onsets, episodes = onsets_of(cohort, self.stays, workers)
         if not self.onsets:
             raise InputError(f"{cohort.path} has no adult stay with sepsis to evaluate.")
-        self.rates = UnseenRates(cohort, self.onsets, episodes, split, seed)
+        self.rates = UnseenRates(cohort, self.onsets, episodes, split, seed, workers)
         tested = [one for one in self.onsets if self.rates.is_tested(one.stay.time_zero)]
         if not tested:
             raise InputError(f"{cohort.path} has no stay with sepsis after --split-date.")

@@ -9,7 +9,7 @@ import numpy as np
 
 from febris.events.record import RecordShard
 from febris.events.vocabulary.drugs import is_antibacterial
-from febris.io.workers import map_shards
+from febris.io.workers import Workers
 from febris.sepsis.antibiogram import Episode, episodes_of
 from febris.sepsis.cohort.folder import Cohort, SepsisStay
 from febris.sepsis.evaluation.bootstrap import FEWEST_PATIENTS, Json, plain
@@ -45,14 +45,16 @@ class Onset:
         return self.stay.ending == Ending.DEATH
 
 
-def onsets_of(cohort: Cohort, stays: Sequence[SepsisStay]) -> tuple[list[Onset], list[Episode]]:
+def onsets_of(
+    cohort: Cohort, stays: Sequence[SepsisStay], workers: Workers
+) -> tuple[list[Onset], list[Episode]]:
     """The adults' stays, and every infection that the cohort's patients ever had cultured."""
     by_patient = defaultdict(list)
     for stay in stays:
         by_patient[stay.subject_id].append(stay)
     shards = cohort.shards(size=_SHARD_PATIENTS)
     asked = ((shard, {one: by_patient[one] for one in shard.subjects}) for shard in shards)
-    parts = list(map_shards(_onsets_in, asked))
+    parts = list(workers.map(_onsets_in, asked))
     return [one for part in parts for one in part[0]], [one for part in parts for one in part[1]]
 
 
