@@ -1,11 +1,11 @@
 """One patient's events, held as columns, and what was known of them at a given time."""
 
 import json
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from datetime import datetime, tzinfo
 from functools import cached_property
-from itertools import chain, pairwise
+from itertools import chain, compress, groupby
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -91,8 +91,7 @@ class Record:
 
     @cached_property
     def _spans(self) -> dict[str, slice]:
-        codes = self.columns["code"]
-        return {codes[span.start]: span for span in _runs(codes)}
+        return dict(_runs(self.columns["code"]))
 
     @cached_property
     def available(self) -> Times:
@@ -139,7 +138,7 @@ class Record:
         """The rows of these codes, by time, untimed ones first."""
         if self._spans.keys().isdisjoint(codes):
             return []
-        events = (event for code in codes if code in self._spans for event in self._events(code))
+        events = chain.from_iterable(self._events(code) for code in codes if code in self._spans)
         return sorted(events, key=lambda event: event.time or datetime.min)
 
     @cached_property
@@ -155,8 +154,15 @@ class Record:
         return self._made_events[code]
 
     def where(self, is_kept: NDArray[np.bool_]) -> Self:
-        [rows] = is_kept.nonzero()
-        return replace(self, columns={name: cells[rows] for name, cells in self.columns.items()})
+        """Some of the rows. What was already worked out of them is not worked out again."""
+        columns = {name: column[is_kept] for name, column in self.columns.items()}
+        kept = type(self)(self.subject_id, columns, self.site, self.timezone)
+        stops = is_kept.nonzero()[0].searchsorted([s.stop for s in self._spans.values()]).tolist()
+        spans = zip(self._spans, map(slice, [0, *stops], stops), strict=True)
+        vars(kept)["_spans"] = {code: span for code, span in spans if span.start < span.stop}
+        for code, events in self._made_events.items():
+            kept._made_events[code] = list(compress(events, is_kept[self.span(code)].tolist()))
+        return kept
 
     def known_at(self, at: datetime | None) -> "Record":
         """What staff could see at `at`, less any treatment that starts or stops then or later.
@@ -174,21 +180,24 @@ class Record:
             return self
         record, now = self._on_clock_of(at), np.datetime64(at, "us")
         seen_from = record.available.view(np.int64) if is_whole else record._seen_from
-        [seen] = (seen_from <= now.view(np.int64)).nonzero()
-        columns = {name: column[seen] for name, column in record.columns.items()}
-        known = Record(self.subject_id, columns, self.site)
-        # The rows are still in order of code, so their spans need not be looked for again.
-        stops = seen.searchsorted([span.stop for span in record._spans.values()]).tolist()
-        spans = zip(record._spans, map(slice, [0, *stops], stops), strict=True)
-        vars(known)["_spans"] = {code: span for code, span in spans if span.start < span.stop}
+        known = record.where(seen_from <= now.view(np.int64))
+        vars(known)["timezone"] = None  # All its rows are on one clock now.
+        columns = known.columns
         for name in ("time", "end_time") if is_whole else ():
-            columns[name][record._is_course[seen] & (columns[name] == now)] = now - 1
-        columns["end_time"][columns["end_time"] >= now] = _NO_TIME
-        cultures = known.span("culture")
-        if (is_awaited := columns["available_time"][cultures] > now).any():
-            for name, value in _PENDING.items():
-                columns[name][cultures][is_awaited] = value
+            known._change(known._is_course & (columns[name] == now), {name: now - 1})
+        known._change(columns["end_time"] >= now, {"end_time": _NO_TIME})
+        is_awaited, cultures = np.zeros(len(known), bool), known.span("culture")
+        is_awaited[cultures] = columns["available_time"][cultures] > now
+        known._change(is_awaited, _PENDING)
         return known
+
+    def _change(self, is_changed: NDArray[np.bool_], cells: Mapping[str, object]) -> None:
+        """Only for a record that is still being made."""
+        if len(rows := is_changed.nonzero()[0]):
+            for name, cell in cells.items():
+                self.columns[name][rows] = cell
+            for code in self.columns["code"][rows].tolist():
+                self._made_events.pop(code, None)
 
     @cached_property
     def _is_course(self) -> NDArray[np.bool_]:
@@ -231,9 +240,9 @@ class RecordShard:
 
     def __iter__(self) -> Iterator[Record]:
         columns = _columns(self.table)
-        for span in _runs(columns["subject_id"]):
+        for subject, span in _runs(columns["subject_id"]):
             own = {name: column[span] for name, column in columns.items()}
-            yield Record(own["subject_id"][0], own, self.site, self.timezone)
+            yield Record(subject, own, self.site, self.timezone)
 
     @property
     def subjects(self) -> list[str]:
@@ -258,14 +267,14 @@ def record_shards(
     pieces: list[pa.RecordBatch] = []
     subject, patients, rows = None, 0, 0
     for batch in connection.sql(query).to_arrow_reader(_ROWS_PER_BATCH):
-        subjects, start = _array(batch["subject_id"], "subject_id"), 0
-        for span in _runs(subjects):
-            if subjects[span.start] != subject:
+        start = 0
+        for owner, span in _runs(_array(batch["subject_id"], "subject_id")):
+            if owner != subject:
                 if patients == size or rows >= _ROWS_PER_BATCH:
                     # A copy, since a slice would be pickled with all that it was cut from.
                     yield RecordShard(pa.concat_batches([*pieces, batch[start : span.start]]), site)
                     pieces, start, patients, rows = [], span.start, 0, 0
-                subject, patients = subjects[span.start], patients + 1
+                subject, patients = owner, patients + 1
             rows += span.stop - span.start
         pieces.append(batch[start:])
     if rows:
@@ -294,14 +303,14 @@ def _array(column: pa.Array | pa.ChunkedArray, name: str) -> NDArray[Any]:
     """As `to_numpy`, which takes a fifth of a second to import pandas wherever it is installed."""
     dtype = _DTYPES.get(name)
     if column.null_count == len(column):
-        return np.array([None], dtype or object).repeat(len(column))
+        return np.full(len(column), None, dtype) if dtype else np.empty(len(column), object)
     if not dtype and len(column) < _MANY_TEXTS:
         return np.array(column.to_pylist(), object)
     column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
     if not dtype:  # Each distinct text is made once.
         encoded = column.dictionary_encode(null_encoding="encode")
         places = np.frombuffer(encoded.indices.buffers()[1], np.int32, len(encoded))
-        return np.array(encoded.dictionary.to_pylist(), object)[places]
+        return np.array(encoded.dictionary.to_pylist(), object).take(places)
     (validity, data), span = column.buffers(), slice(column.offset, column.offset + len(column))
     values = np.frombuffer(data, dtype, span.stop)[span].copy()
     if column.null_count:
@@ -310,7 +319,9 @@ def _array(column: pa.Array | pa.ChunkedArray, name: str) -> NDArray[Any]:
     return values
 
 
-def _runs(values: NDArray[Any]) -> list[slice]:
-    """The stretches of equal neighbours."""
-    edges = [0, *(np.flatnonzero(values[1:] != values[:-1]) + 1).tolist(), len(values)]
-    return [slice(start, stop) for start, stop in pairwise(edges) if stop > start]
+def _runs(texts: NDArray[Any]) -> Iterator[tuple[str, slice]]:
+    """Each stretch of equal neighbours: their text, and where they lie."""
+    stop = 0
+    for text, run in groupby(texts.tolist()):
+        start, stop = stop, stop + len(list(run))
+        yield text, slice(start, stop)

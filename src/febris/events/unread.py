@@ -120,7 +120,7 @@ def _unlikely_counts(record: "Record", site: Site) -> Iterator[Doubt]:
     """A laboratory may label a count in a microlitre as thousands."""
     for code, usual in usual_values(site).items():
         limit = usual.per_microlitre_over or np.inf
-        if usual.part_of and (record.columns["numeric_value"][record.span(code)] > limit).any():
+        if usual.part_of and code in record.codes_of(Kind.MEASUREMENT):
             times, _, values = record.series(code)
             wholes = dict(zip(*record.series(usual.part_of)[::2], strict=True))
             if len(values) and values[-1] > max(limit, wholes.get(times[-1], 0)):
@@ -160,11 +160,9 @@ def _clashes(record: "Record") -> Iterator[Doubt]:
         if most - least > CLASHING_YEARS:
             message = f"The record gives age as {least:g} and {most:g}. Is it one patient's?"
             yield Doubt("age", None, message, True)
-    first = np.fmin.reduce(
-        times[record.columns["kind"] != Kind.STATIC], initial=np.datetime64("NaT", "us")
-    )
     for born in set(record.columns["text_value"][record.span("birth_date")]):
-        if born and born[0].isdigit() and np.datetime64(born) > first:
+        is_dated = record.columns["kind"] != Kind.STATIC
+        if born and born[0].isdigit() and (times[is_dated] < np.datetime64(born)).any():
             message = f"The birth_date, {born}, is after the record starts, so the age is wrong."
             yield Doubt("birth_date", None, message, True)
     for code in ("sex", "birth_date"):

@@ -71,8 +71,10 @@ def _without_repeats(
     filled = ", ".join(name for name in Event._fields if name not in checked.empty)
     events, rows = f"FROM {checked.relation}", f"(FROM {checked.relation} WHERE {matters})"
     # Most files have none, which their rows' hashes show far sooner.
+    counts = f"count(*) AS n, count(DISTINCT hash({filled})) AS unlike"
     [(has_repeats, is_long)] = connection.sql(
-        f"SELECT count(DISTINCT hash({filled})) < count(*), count(*) > {_MAX_HOURS} FROM {rows}"
+        f"SELECT bool_or(unlike < n), max(n) > {_MAX_HOURS} "
+        f"FROM (SELECT {counts} FROM {rows} GROUP BY subject_id)"
     ).fetchall()
     if has_repeats:
         rows = define(connection, f"SELECT DISTINCT {filled} FROM {rows}", "TABLE")

@@ -4,6 +4,7 @@ Asking Parquet whether any row needs a repair is far quicker than trying it on e
 scan, so a repair that no row needs is left out of the views.
 """
 
+import re
 from collections.abc import Callable, Mapping
 from datetime import datetime
 from itertools import compress
@@ -219,11 +220,17 @@ def _cells(types: Mapping[str, str], options: ReadOptions) -> dict[str, str]:
 
 
 def lowered(cell: str) -> str:
-    return f"lower(trim({cell}::VARCHAR, {literal(PADDING)}))"
+    return f"lower({_unpadded(f'{cell}::VARCHAR')})"
+
+
+def _unpadded(cell: str) -> str:
+    """DuckDB's `trim` takes twice as long once it is given the characters."""
+    return f"regexp_replace({cell}, '^[{PADDING}]+|[{PADDING}]+$', '', 'g')"
 
 
 def is_filled(cell: str, blanks: tuple[str, ...] = BLANKS) -> str:
-    return f"NOT {one_of(lowered(cell), blanks)}"
+    blank = f"(?i)[{PADDING}]*({'|'.join(map(re.escape, blanks))})[{PADDING}]*"
+    return f"NOT regexp_full_match({cell}::VARCHAR, {literal(blank)})"
 
 
 def looked_up(cell: str, table: Mapping[str, str]) -> str:
@@ -248,7 +255,7 @@ def _may_be_untidy(cell: str, blanks: tuple[str, ...]) -> str:
 
 
 def _tidied(cell: str, blanks: tuple[str, ...]) -> str:
-    trimmed = rf"regexp_replace(trim({cell}, {literal(PADDING)}), {literal(FORMULA_GUARD)}, '\1')"
+    trimmed = rf"regexp_replace({_unpadded(cell)}, {literal(FORMULA_GUARD)}, '\1')"
     tidy = f"if({one_of(f'lower({trimmed})', blanks)}, NULL, {trimmed})"
     return f"if({_may_be_untidy(cell, blanks)}, {tidy}, {cell})"
 

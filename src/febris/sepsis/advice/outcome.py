@@ -48,22 +48,24 @@ class Outcome:
 
     def _decide(self) -> None:
         facts, stages, plan = self.facts, self.stages, self.stages.plan
-        self._allowed = [one for one in map(self.appraisal, stages.choices) if one.is_allowed]
+        # With no forecast the first candidate is chosen, and a second shows that it had a rival.
+        is_settled = not self.forecast and len(stages.candidates) > 1
+        choices = map(self.appraisal, stages.candidates if is_settled else stages.choices)
+        allowed = [one for one in choices if one.is_allowed]
         self._allergic = tuple(drug for drug in facts.running if drug in stages.safety.allergies)
         also_give = other_treatments(facts, () if facts.is_held else plan.unmet)
         is_owed = plan.needs or (any(need.is_binding for need in plan.unmet) and not also_give)
-        if is_owed and not self._allowed:
+        if is_owed and not allowed:
             return
         self.also_give = also_give
-        if self._allowed and "no_treatment_needed" not in facts:
-            self._treat()
+        if allowed and "no_treatment_needed" not in facts:
+            self._treat(choose(stages, allowed[0], allowed[1:], self.forecast))
         else:
             self._keep_or_review()
 
-    def _treat(self) -> None:
-        facts, plan = self.facts, self.stages.plan
-        self.choice = choose(self.stages, self._allowed[0], self._allowed[1:], self.forecast)
-        advised = frozenset(self.choice.regimen.drugs)
+    def _treat(self, choice: Choice) -> None:
+        facts, plan, self.choice = self.facts, self.stages.plan, choice
+        advised = frozenset(choice.regimen.drugs)
         accounted_for = {*plan.running, *self._allergic, *(one.drug for one in plan.reasons)}
         self.stop = facts.formulary.in_order(
             drug
@@ -94,7 +96,7 @@ class Outcome:
         if self.recommended is None or self.action is Action.REVIEW:
             return ()
         stages, key = self.stages, self.stages.ranker.key
-        lean = {*stages.candidates, *stages.fresh} - {self.recommended, self.facts.treating}
-        others = (one.drugs for one in self._allowed if one.drugs in lean)
+        lean, known = [*stages.candidates, *stages.fresh], (self.recommended, self.facts.treating)
+        others = (d for d in dict.fromkeys(lean) if d not in known and self.appraisal(d).is_allowed)
         as_sound = (drugs for drugs in others if key(drugs).doubts <= key(self.recommended).doubts)
         return tuple(islice(as_sound, _MOST_ALTERNATIVES))

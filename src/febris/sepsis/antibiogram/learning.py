@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
-from functools import partial
+from functools import cache, partial
 
 import msgspec
 from threadpoolctl import threadpool_limits
@@ -178,6 +178,7 @@ def _graded(episodes: Sequence[Episode], site: Site) -> tuple[list[Episode], lis
             changes[key] |= {(drug, result): None for result in RESULTS}
             dropped.add(in_sentence(antibiotics(site)[drug].label))
 
+    @cache  # Equal isolates become one object, which every later look-up finds at once.
     def regraded(one: FirstIsolate) -> FirstIsolate:
         if changes[one.key].keys().isdisjoint(one.traits.results):
             return one

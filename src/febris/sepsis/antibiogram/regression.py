@@ -183,7 +183,7 @@ class Regression:
         chances = np.exp(logits.clip(min=-60, out=logits), out=logits)
         weights = values[self._of_returns] if self._of_returns else self._published_returns
         odds = np.exp((seen.return_terms @ weights).clip(-20, 10)) * seen.return_scale
-        boost = 1 + (odds.astype(np.float32) @ seen.returns).reshape(chances.shape)
+        boost = (1 + odds.astype(np.float32) @ seen.returns).reshape(chances.shape)
         chances *= boost
         chances /= chances.sum(axis=1, keepdims=True)
         return chances, boost, odds
@@ -193,10 +193,11 @@ class Regression:
         chances, boost, odds = self._chances(values)
         likelihood = (seen.fits @ chances.ravel()).astype(float)
         found = ((seen.counts / likelihood).astype(np.float32) @ seen.fits).reshape(chances.shape)
-        excess = chances * (seen.row_counts - found)  # what was expected, less what was seen
+        excess = np.subtract(seen.row_counts, found, out=found)
+        excess *= chances  # what was expected, less what was seen
         slope = self._gathered((self._x.T @ excess) @ self._attributes.T)
         if self._of_returns:
-            each = odds * (seen.returns @ (excess / boost).ravel())
+            each = odds * (seen.returns @ np.divide(excess, boost, out=boost).ravel())
             slope[self._of_returns] = each @ seen.return_terms
         away = (values - self.mean) / self.spread
         return away @ away / 2 - seen.counts @ np.log(likelihood), slope + away / self.spread

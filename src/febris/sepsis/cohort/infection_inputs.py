@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -51,23 +51,30 @@ def cover_by_time(
     cover, earlier = np.zeros((2, len(times), len(drugs)), np.float32)
     rows = [row for row in microbiology_rows(record) if says_something(row, site)]
     policy, moments = Policy.of(site), times.tolist() if rows else []
+    dates = [(row.time or datetime.min, reported(row)) for row in rows]
 
     def since(moment: datetime) -> datetime:
         return min(moment - policy.lookback, stay_start)
 
-    def isolates(moment: datetime, first: datetime, stop: datetime) -> list[Isolate]:
-        sampled = (row for row in rows if row.time and first <= row.time < stop)
-        samples = samples_of([row for row in sampled if reported(row) <= moment], site)
-        return [isolate for sample in samples for isolate in sample.isolates]
+    @cache
+    def isolates_in(chosen: tuple[int, ...]) -> tuple[Isolate, ...]:
+        samples = samples_of([rows[place] for place in chosen], site)
+        return tuple(isolate for sample in samples for isolate in sample.isolates)
+
+    def isolates(moment: datetime, first: datetime, stop: datetime) -> tuple[Isolate, ...]:
+        known = (
+            n for n, (time, seen) in enumerate(dates) if first <= time < stop and seen <= moment
+        )
+        return isolates_in(tuple(known))
 
     # Cover changes only when a report arrives or a sample lapses.
-    arrivals = {bisect_left(moments, time) for time in set(map(reported, rows))}
-    lapses = {bisect_right(moments, time, key=since) for time in {r.time for r in rows if r.time}}
+    arrivals = {bisect_left(moments, seen) for _, seen in set(dates)}
+    lapses = {bisect_right(moments, time, key=since) for time, _ in set(dates)}
     for place in sorted((arrivals | lapses) - {len(moments)}):
         moment = moments[place]
         current = isolates(moment, since(moment), datetime.max)
         carried = isolates(moment, moments[0] - policy.history, since(moment))
-        carried += (one for one in current if not one.needs_cover)  # as on a screen
+        carried += tuple(one for one in current if not one.needs_cover)  # as on a screen
         pathogens = frozenset(one.traits for one in current if one.needs_cover)
         cover[place:] = _levels(pathogens, drugs, site)
         pathogens = frozenset(one.traits for one in carried if one.role is Role.PATHOGEN)

@@ -2,9 +2,10 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from datetime import datetime
 from functools import lru_cache
+from itertools import groupby
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -68,6 +69,7 @@ class _Line(NamedTuple):
 
 
 _cells_of = attrgetter(*_Line._fields[1:])
+_sample_key = attrgetter("time", "specimen", "specimen_id")
 
 
 def microbiology_rows(record: Record) -> list[Event]:
@@ -122,22 +124,32 @@ def samples_of(rows: Sequence[Event], site: Site) -> list[Sample]:
     """The samples in these timed rows, each as its latest reports have it, oldest first."""
     if not rows:
         return []
-    ids = {(row.time, row.specimen): row.specimen_id for row in rows if row.specimen_id}
-    groups: dict[Hashable, list[Event]] = defaultdict(list)
-    specimens = defaultdict(set)
-    for time, specimen in {(row.time, row.specimen) for row in rows if row.specimen}:
-        specimens[time].add(specimen)
-    for row in rows:
-        moment = (row.time, row.specimen or _specimen_beside(row, specimens[row.time], site))
-        groups[row.specimen_id or ids.get(moment) or moment].append(row)
     samples = []
-    for group in groups.values():
+    for group in _by_sample(rows, site):
         times = list(map(reported, group))
         reports = sorted(set(times))
         sample = _sample(tuple(map(reports.index, times)), tuple(map(_cells_of, group)), site)
         samples.append(sample.dated(min(row.time for row in group if row.time), reports))
     compare_across_samples(samples, Policy.of(site))
     return sorted(samples, key=lambda sample: sample.time)
+
+
+def _by_sample(rows: Sequence[Event], site: Site) -> Iterable[list[Event]]:
+    """Rows with no specimen id are of one sample if they share their time and specimen."""
+    runs = [(key, list(run)) for key, run in groupby(rows, _sample_key)]
+    ids = {(time, specimen): own for (time, specimen, own), _ in runs if own}
+    specimens: dict[datetime, set[str]] = defaultdict(set)
+    for (time, specimen, _), _ in runs:
+        specimens[time].update(filter(None, [specimen]))
+    groups: dict[Hashable, list[Event]] = defaultdict(list)
+    for (time, specimen, own), run in runs:
+        if own or specimen:
+            groups[own or ids.get((time, specimen)) or (time, specimen)] += run
+            continue
+        for row in run:
+            moment = time, _specimen_beside(row, specimens[time], site)
+            groups[ids.get(moment) or moment].append(row)
+    return groups.values()
 
 
 def _specimen_beside(row: Event, named: set[str], site: Site) -> str | None:
@@ -147,7 +159,7 @@ def _specimen_beside(row: Event, named: set[str], site: Site) -> str | None:
     return min(named) if len(named) == 1 else None
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=4096)
 def _sample(reports: tuple[int, ...], cells: tuple[tuple[Any, ...], ...], site: Site) -> Sample:
     """Undated, from the two parts of its `_Line`s."""
     rows = [_Line(report, *own) for report, own in zip(reports, cells, strict=True)]

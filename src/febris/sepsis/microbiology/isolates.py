@@ -2,9 +2,10 @@
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property, lru_cache
+from typing import Any
 
 from febris.display.prose import excerpt
 from febris.sepsis.microbiology.organisms import Organism, Role, Specimen, SpecimenRole
@@ -28,8 +29,8 @@ class Sample:
 
     def dated(self, time: datetime, reports: list[datetime]) -> "Sample":
         """A copy, whose isolates can be compared with the patient's other samples."""
-        sample = replace(self, time=time, reports=reports)
-        sample.isolates = [replace(one, sample=sample) for one in self.isolates]
+        sample = Sample(**_fields(self, time=time, reports=reports))
+        sample.isolates = [Isolate(**_fields(one, sample=sample)) for one in self.isolates]
         return sample
 
 
@@ -94,6 +95,11 @@ class Isolate:
             specimen.role is SpecimenRole.BLOOD,
             in_doubt and in_doubt - {drug for drug, _ in lender.tested},
         )
+
+
+def _fields(original: Sample | Isolate, **changes: object) -> dict[str, Any]:
+    """For a copy, which `dataclasses.replace` takes twice as long to make."""
+    return vars(original) | changes
 
 
 @lru_cache(maxsize=16384)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Annotated
 
 from msgspec import Meta
@@ -63,22 +63,22 @@ class Policy:
     def of(site: Site) -> "Policy":
         return site.settings("policy", Policy)
 
-    @property
+    @cached_property
     def first_review(self) -> timedelta:
         return timedelta(hours=self.first_review_hours)
 
-    @property
+    @cached_property
     def later_review(self) -> timedelta:
         return timedelta(hours=self.later_review_hours)
 
-    @property
+    @cached_property
     def lookback(self) -> timedelta:
         return timedelta(hours=self.lookback_hours)
 
-    @property
+    @cached_property
     def same_infection(self) -> timedelta:
         return timedelta(hours=self.same_infection_hours)
 
-    @property
+    @cached_property
     def history(self) -> timedelta:
         return timedelta(days=self.history_days)
