@@ -1,6 +1,7 @@
 """`recommend` and `replay` over many patients: shards, one patient's failure, and comparisons."""
 
 import json
+import pickle
 import sqlite3
 from contextlib import closing
 from functools import partial
@@ -31,8 +32,8 @@ def hospital(tmp_path_factory):
 
 def in_a_helper(job, shards):
     """As `map_shards`, but this process waits, so that a helper does every shard."""
-    with workers._helpers(job, 1) as submit:
-        yield from (future.result() for future in [submit(shard) for shard in shards])
+    with workers.helper_process() as ask:
+        yield from ask(pickle.dumps(job), list(shards))
 
 
 @pytest.mark.parametrize(
