@@ -1,9 +1,11 @@
 """Names matched whole and against their own kind, silence, and the dictionary to sign off."""
 
 import csv
+import json
 
 import pytest
 from event_files import events_in, write_events
+from fhir_resources import LOINC, bundle, coded, lab, observation
 
 from febris import InputError, ReadOptions, Record, read_records
 from febris.events import checked_events
@@ -240,6 +242,34 @@ def test_a_dictionary_is_written_corrected_and_given_back(tmp_path, febris):
     again = rows_of(path)
     assert {name: again[name]["reading"] for name in CORRECTIONS} == CORRECTIONS
     assert {row["signed"] for row in again.values()} == {"K"}
+
+
+def test_a_dictionary_corrects_the_local_tests_of_a_fhir_record(tmp_path, febris):
+    def result(code, value, unit, hours):
+        return observation(code, hours, valueQuantity={"value": value, "unit": unit})
+
+    of_blood, of_urine = (coded(LOINC, code, "Creatinine") for code in ("99999-9", "2161-8"))
+    results = [
+        lab("777-3", 90, "10*3/uL"),
+        result(coded("urn:lab", "K7", "Nierenwert"), 176.8, "µmol/L", -9),
+        result(of_blood, 2.5, "mg/dL", -5),
+        result(of_urine, 12, "mg/dL", -2),
+    ]
+    (export := tmp_path / "bundle.json").write_text(json.dumps(bundle(*results)))
+    path = tmp_path / "names.csv"
+    assert febris("check", export, "--dictionary", path)[0] == 0
+    rows = rows_of(path)
+    assert rows["Nierenwert"]["reading"] == "not used"
+    assert rows["Creatinine (LOINC:99999-9)"]["note"] == "Is it creatinine?"
+
+    rows["Nierenwert"]["reading"] = rows["Creatinine (LOINC:99999-9)"]["reading"] = "creatinine"
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, rows["Nierenwert"])
+        writer.writeheader()
+        writer.writerows(rows.values())
+    [record] = read_records(export, ReadOptions(dictionary=path))
+    assert record.series("creatinine").value.tolist() == [2.0, 2.5]
+    assert not doubts(record)
 
 
 @pytest.mark.parametrize(

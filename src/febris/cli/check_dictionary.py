@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -49,9 +49,9 @@ def write_dictionary(source: Path, options: ReadOptions, path: Path, site: Site)
     """
     counts: Counter[tuple[str, str]] = Counter()
     entries: dict[tuple[str, str], Entry] = {}
-    for entry, rows in sorted(
-        _entries(_groups(source, options), site), key=lambda pair: _order(pair[0])
-    ):
+    groups, unused_tests = _names_in(source, options)
+    found = [*_entries(groups, site), *_unused_entries(unused_tests, site)]
+    for entry, rows in sorted(found, key=lambda pair: _order(pair[0])):
         key = entry.kind, entry.name.lower()
         counts[key] += rows
         entries.setdefault(key, entry)
@@ -88,10 +88,11 @@ def _order(entry: Entry) -> tuple[bool, bool, Entry]:
     return entry.reading != _UNKNOWN, entry.reading == _NOT_USED, entry
 
 
-def _groups(source: Path, options: ReadOptions) -> list[tuple[Any, ...]]:
+def _names_in(source: Path, options: ReadOptions) -> tuple[list[Any], Mapping[str, int]]:
     """The rows are not checked, since a unit that is yet to be corrected may refuse them."""
     with connect() as connection, explaining_errors(source):
-        relation = translated(connection, source, options)[1].relation
+        _, translation = translated(connection, source, options)
+        relation = translation.relation
         present = column_types(connection, relation)
         code, text, *cells = (
             f"{name}::VARCHAR" if name in present else "NULL"
@@ -99,9 +100,14 @@ def _groups(source: Path, options: ReadOptions) -> list[tuple[Any, ...]]:
         )
         holds_a_code = f"regexp_full_match(trim({code}), {literal(HOLDS_A_CODE.pattern)})"
         inner = f"CASE WHEN {holds_a_code} THEN {text} END"
-        return connection.sql(
-            f"SELECT count(*), {code}, {inner}, {', '.join(cells)} FROM {relation} GROUP BY ALL"
-        ).fetchall()
+        query = f"SELECT count(*), {code}, {inner}, {', '.join(cells)} FROM {relation} GROUP BY ALL"
+        return connection.sql(query).fetchall(), translation.unused_tests
+
+
+def _unused_entries(tests: Mapping[str, int], site: Site) -> Iterator[tuple[Entry, int]]:
+    for name, rows in tests.items():
+        if name and (entry := _name(name, TEST, None, None, None, site)):
+            yield entry, rows
 
 
 def _entries(groups: list[tuple[Any, ...]], site: Site) -> Iterator[tuple[Entry, int]]:

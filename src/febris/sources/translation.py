@@ -5,8 +5,8 @@ Translation`. It only renames, joins and converts; the checks that all sources s
 """
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -39,6 +39,8 @@ class Translation:
     lazy: bool = False
     # A number with no unit is known to be in ours, so it is not judged by age and neighbours.
     has_our_units: bool = False
+    # Results that the relation leaves out, counted by name, for the site's dictionary to list.
+    unused_tests: Mapping[str, int] = field(default_factory=dict)
 
 
 def _module(name: str) -> ModuleType:

@@ -51,7 +51,8 @@ def translate(connection: Connection, path: Path, options: ReadOptions) -> Trans
     while batch := list(islice(rows, _ROWS_PER_BATCH)):
         connection.from_arrow(pa.Table.from_pylist(batch, _SCHEMA)).insert_into("fhir_rows")
     notes = [f"Passed over files that hold no FHIR resource: {some_of(others)}."] if others else []
-    return Translation("fhir_rows", (*notes, *translator.notes()))
+    notes += translator.notes()
+    return Translation("fhir_rows", tuple(notes), unused_tests=translator.unused_tests())
 
 
 def _json_files(path: Path) -> Iterator[Path]:

@@ -82,6 +82,7 @@ class Links:
         self.site = site
         self.is_complete = False  # Once every resource has been seen, nothing more is waited for.
         self.passed_over: Counter[str] = Counter()
+        self.unused_tests: Counter[Concept] = Counter()  # results that are numbers, by their code
         self.missing: set[str] = set()  # references to resources that would have told more
         self._kept: dict[tuple[type, str | Identifier], Resource] = {}
         self._displays = {row.coding: row.display for row in site.table("fhir_displays", Display)}

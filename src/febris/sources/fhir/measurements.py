@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from febris.display.prose import quoted
 from febris.events.schema import Kind
-from febris.events.vocabulary.lookup import read_code
+from febris.events.vocabulary.dictionary import TEST
+from febris.events.vocabulary.lookup import corrected, read_code, read_name
 from febris.events.vocabulary.text_values import mentions
 from febris.events.vocabulary.units import conversion, molar_unit
 from febris.events.vocabulary.variables import Variable, find_variable, variables
@@ -65,8 +66,18 @@ class Measurements:
                     rows = rows or []
         return rows
 
+    def dictionary_name(self, concept: Concept) -> str:
+        """With any LOINC code, since "Creatinine" under another code may be that of urine."""
+        words = self._links.words(concept)
+        loincs = [code for code in map(prefixed, concept.coding) if code.startswith("LOINC:")]
+        return f"{words} ({loincs[0]})" if loincs and words != loincs[0] else words
+
     def _measure_of(self, concept: Concept) -> _Measure | None:
         site, names = self._links.site, self._links.names(concept)
+        if corrected(name := self.dictionary_name(concept), TEST, site):
+            told = read_name(name, TEST, site)
+            is_measured = told and told.variable.kind in _MEASURED
+            return _Measure(told.variable, told.unit) if told and is_measured else None
         codes = [prefixed(coding) for coding in concept.coding]
         analyte = next(filter(None, (analyte_named(name, site) for name in reversed(names))), None)
         for code in codes:
@@ -140,6 +151,7 @@ class Measurements:
         fits = known and variable.low <= number * known.factor + known.offset <= variable.high
         if not fits or self._other_fluid(observation, measure):
             return None
+        self._links.unused_tests[result.code] += 1
         coding = " ".join(prefixed(coding).strip(":") for coding in result.code.coding[:1])
         sentence = (
             f"{variable.code} may be what {quoted(self._links.name(result.code))} measures "

@@ -77,6 +77,8 @@ class Forest:
         self._others.append(hash(observation.id))
         if not is_read:
             self._links.passed_over[NOT_USED] += 1
+            if observation.value_quantity.value is not None:
+                self._links.unused_tests[observation.code] += 1
 
     def hold_report(self, report: DiagnosticReport) -> None:
         links, conclusions = self._links, _conclusions(report)

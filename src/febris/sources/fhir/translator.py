@@ -84,6 +84,13 @@ class Translator:
             notes.append(f"Passed over {types.total():,} resources of other types: {names}.")
         return tuple(notes)
 
+    def unused_tests(self) -> Counter[str]:
+        """After `rows`: how many numbers were not used, by their name in a site's dictionary."""
+        counts: Counter[str] = Counter()
+        for concept, count in self._links.unused_tests.items():
+            counts[self._measurements.dictionary_name(concept)] += count
+        return counts
+
     def drafted_antibiotics(self, drafted: list[fhir.Resource]) -> Iterator[DraftedOrder]:
         """After `rows`: each systemic antibiotic among these orders."""
         for order in drafted:

@@ -25,7 +25,8 @@ from febris.web.pool import PooledRoute
 from febris.web.tools import Tools
 
 _WHOLE = "Prefetch whole answers, or put the FHIR server on febris's allowed list."
-_REFUSALS: dict[int | str, Any] = {
+_REPLIES: dict[int | str, Any] = {
+    200: {"description": "`cards`, as CDS Hooks 2.0.1 defines them"},
     412: {"description": "A required part of the record is missing"},
     "4XX": {"description": "Refused"},
 }
@@ -56,7 +57,7 @@ def hooks_router(tools: Tools) -> APIRouter:
             name="call",
             summary=service.title,
             description=service.description,
-            responses=_REFUSALS,
+            responses=_REPLIES,
             openapi_extra={"requestBody": {"content": examples}},
             route_class_override=PooledRoute,
         )
