@@ -23,18 +23,18 @@ from benchmarks.prepare import DEMO, replicate
 from benchmarks.tables import table
 
 HERE = Path(__file__).parents[1]
-# By name: the words after `febris sepsis`, and how many runs to take the best of.
+# By name, the words after `febris sepsis`.
 COMMANDS = {
-    "prepare": ("prepare ../many.parquet --out cohort", 1),
-    "prepare-mimic": ("prepare ../mimic --out mimic-cohort", 1),
-    "recommend": ("recommend ../many.parquet --json", 1),
-    "recommend-model": ("recommend ../many.parquet --json --model model", 1),
-    "replay": ("replay ../some.parquet --json", 1),
-    "evaluate": ("evaluate cohort --out report", 1),
-    "evaluate-model": ("evaluate cohort --model model --out report", 1),
-    "antibiogram": ("antibiogram ../many.parquet --out rates.json", 1),
-    "antibiogram-export": ("antibiogram ../export.csv --out export-rates.json", 1),
-    "one-patient": ("recommend ../one.csv", 5),
+    "prepare": "prepare ../many.parquet --out cohort",
+    "prepare-mimic": "prepare ../mimic --out mimic-cohort",
+    "recommend": "recommend ../many.parquet --json",
+    "recommend-model": "recommend ../many.parquet --json --model model",
+    "replay": "replay ../some.parquet --json",
+    "evaluate": "evaluate cohort --out report",
+    "evaluate-model": "evaluate cohort --model model --out report",
+    "antibiogram": "antibiogram ../many.parquet --out rates.json",
+    "antibiogram-export": "antibiogram ../export.csv --out export-rates.json",
+    "one-patient": "recommend ../one.csv",
 }
 _BY_DEFAULT = [name for name in COMMANDS if name != "evaluate-model"]
 
@@ -73,7 +73,13 @@ def cost_of(checkout: Path, folder: Path, words: str) -> Cost:
 
 
 def compare(
-    other: Path, names: list[str], patients: int, copies: int, results: int, scratch: Path
+    other: Path,
+    names: list[str],
+    runs: int,
+    patients: int,
+    copies: int,
+    results: int,
+    scratch: Path,
 ) -> str:
     sizes = {"many.parquet": patients, "some.parquet": max(patients // 8, 1), "one.csv": 1}
     for file, size in sizes.items():
@@ -91,9 +97,9 @@ def compare(
             cost_of(checkout, folder, "prepare ../some.parquet --out small")
             cost_of(checkout, folder, "train small --out model --epochs 1")
         if "prepare" not in names and any("evaluate" in name for name in names):
-            cost_of(checkout, folder, COMMANDS["prepare"][0])
+            cost_of(checkout, folder, COMMANDS["prepare"])
     rows = []
-    for name, (words, runs) in ((name, one) for name, one in COMMANDS.items() if name in names):
+    for name, words in ((name, one) for name, one in COMMANDS.items() if name in names):
         turns = [[cost_of(*side, words) for side in sides] for _ in range(runs)]
         then, now = map(min, zip(*turns, strict=True))
         times = (then.seconds, now.seconds, then.seconds / now.seconds)
@@ -112,6 +118,7 @@ def main() -> None:
     parser.add_argument("--patients", type=int, default=2000, help="simulated (%(default)s)")
     parser.add_argument("--copies", type=int, default=11, help="of the demo; 110 is 74M chart rows")
     parser.add_argument("--rows", type=int, default=1_000_000, help="of the export (%(default)s)")
+    parser.add_argument("--runs", type=int, default=3, help="to take the best of (%(default)s)")
     options = parser.parse_args()
     if unknown := set(options.names) - set(COMMANDS):
         parser.error(f"no command {', '.join(sorted(unknown))}")
@@ -119,7 +126,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         other = options.checkout
         sizes = options.patients, options.copies, options.rows
-        print(compare(other, names, *sizes, Path(scratch)))
+        print(compare(other, names, options.runs, *sizes, Path(scratch)))
 
 
 if __name__ == "__main__":
