@@ -16,7 +16,15 @@ DIFFERENCES = {
     # It is on the chart. The advice does not concern it, so neither lists nor stops it.
     **{patient: ["lacks valganciclovir"] for patient in ("A58", "C17")},
     # In a rare infection febris adds the usual drug, and leaves stopping to the specialist.
-    **{patient: ["gives voriconazole"] for patient in ("B02", "C23")},
+    **{patient: ["gives voriconazole"] for patient in ("B02", "C23", "D14")},
+    "D02": ["gives micafungin"],
+    "D43": ["gives ampicillin"],
+    # Prophylaxis is never stopped for a new drug, here micafungin.
+    "D47": ["gives fluconazole"],
+    # The dose is called too high. Codes for encephalopathy do not say that the drug caused it.
+    "D55": ["says continue", "lacks piperacillin_tazobactam", "gives cefepime"],
+    # Doxycycline is added, and the running beta-lactam, which covers Vibrio, is kept.
+    "D60": ["lacks ceftriaxone"],
 }
 
 

@@ -190,3 +190,78 @@ def test_an_organ_that_is_no_longer_measured_has_not_recovered():
 def test_with_no_time_given_the_last_row_counts():
     advice = advice_on(admitted(), labs(0), row(None, "allergy", "Rocephin"), row(5, C), at=None)
     assert (advice.running, urgency(advice, "allergy")) == ((C,), "critical")
+
+
+DAY = 24
+MSSA = {"oxacillin": "S"}
+
+
+@pytest.mark.parametrize(
+    ("found", "drug", "course"),
+    [
+        ([row(-20 * DAY, "I33.0")], C, 42),
+        ([row(-20 * DAY, "infection_source", "bone")], "cefazolin", 42),
+        (culture("S. aureus", hour=-10 * DAY, **MSSA), "cefazolin", 14),
+        (culture("Candida albicans", hour=-10 * DAY), "micafungin", 14),
+    ],
+)
+def test_a_long_course_that_began_on_a_ward_is_not_forgotten_in_the_unit(found, drug, course):
+    start = found[0]["time"]
+    advice = course_of(found, row(0, drug) | {"time": start}, sofa=falling(3))
+    assert advice.situation.usual_course.days == course
+    assert advice.action != "review"
+    assert not told(advice, "duration")
+
+
+@pytest.mark.parametrize(
+    "treatment",
+    [row(-20 * DAY, C, until=-10 * DAY), row(-20 * DAY, C, indication="prophylaxis")],
+)
+def test_a_ward_infection_is_history_unless_it_has_been_treated_ever_since(treatment):
+    ward = row(-20 * DAY, "I33.0"), culture("E. coli", hour=-20 * DAY, CRO="S"), treatment
+    facts = course_of(*ward, row(0, T), sofa=STEADY).situation
+    assert (facts.infection.source, facts.isolates) == ("unknown", [])
+
+
+def test_a_short_infection_on_a_ward_is_not_the_source_of_a_later_sepsis():
+    advice = course_of(row(-20 * DAY, "infection_source", "lung"), row(-20 * DAY, C), sofa=STEADY)
+    assert advice.situation.infection.source == "unknown"
+
+
+@pytest.mark.parametrize(
+    ("rows", "sofa", "action"),
+    [
+        ([], falling(3), "continue"),
+        ([], STEADY, "change"),
+        ([row(0, "N10")], falling(3), "change"),
+        ([row(0, "pregnancy")], falling(3), "change"),
+        (culture("Enterococcus faecalis"), falling(3), "change"),
+    ],
+)
+def test_bacteriuria_is_left_when_an_infection_elsewhere_improves(rows, sofa, action):
+    pneumonia = row(0, "infection_source", "lung"), row(0, C), row(0, "azithromycin")
+    urine = culture("Enterococcus faecalis", "urine", ampicillin="S")
+    advice = course_of(*pneumonia, urine, rows, sofa=sofa)
+    assert (advice.action, bool(told(advice, "uncovered_pathogen"))) == (action, action == "change")
+
+
+@pytest.mark.parametrize(
+    ("drug", "days", "action"), [(MEM, 1, "continue"), (MEM, 3, "review"), (C, 3, "continue")]
+)
+def test_prophylaxis_with_a_broad_drug_is_questioned_after_two_days(drug, days, action):
+    stay = [row(None, "age", 60), row(0, "icu_admission"), *labs(DAY * days, sofa=1)]
+    advice = advice_on(stay, row(0, drug, indication="prophylaxis"), at=DAY * days)
+    assert (advice.action, bool(told(advice, "duration"))) == (action, action == "review")
+
+
+@pytest.mark.parametrize(("code", "has_anaerobes"), [("G06.0", True), ("G06.1", False)])
+def test_only_an_abscess_of_the_brain_keeps_cover_of_anaerobes(code, has_anaerobes):
+    rows = row(0, code), culture("S. aureus", **MSSA), row(0, V), row(0, MEM)
+    advised = course_of(*rows, sofa=falling(3)).recommended
+    assert bool({MEM, "metronidazole"} & set(advised)) == has_anaerobes
+
+
+def test_cryptococcus_gets_one_call_for_a_specialist_and_not_the_steps_for_candida():
+    grown = [*culture("Cryptococcus neoformans"), *culture("Cryptococcus neoformans", "csf")]
+    kinds = [alert.kind for alert in course_of(grown, sofa=STEADY).alerts]
+    assert (kinds.count("specialist"), kinds.count("bloodstream_steps")) == (1, 0)

@@ -106,9 +106,9 @@ def _harms(drug: str, is_running: bool, outcome: Outcome) -> Iterator[Finding]:
 
 def _way_out(drug: str, outcome: Outcome) -> str:
     facts, stages, advised = outcome.facts, outcome.stages, outcome.advised
-    if drug in outcome.stop and advised:
+    if drug in outcome.stop:
         # A new drug for a need that this one never met is no replacement for it.
-        met = (need.met_by(advised.drugs) for need in stages.needs if need.met_by([drug]))
+        met = (one.met_by(outcome.recommended or ()) for one in stages.needs if one.met_by([drug]))
         new = {one for option in met if option for one in option.drugs} - set(facts.treating)
         return f"Give {facts.named(new)} instead." if new else "Stop it."
     if outcome.action is None:
@@ -153,10 +153,9 @@ def _of_needs(outcome: Outcome) -> Iterator[Finding]:
     if unmet := [need for need in stages.plan.unmet if need.is_binding]:
         told = (f"Nothing here covers {n.description}. {elsewhere(n, stages)}" for n in unmet)
         yield Finding("unmet_need", " ".join(told), "", unmet[0].source)
-    for pathogen in facts.pathogens:
-        if row := pathogen.specialist_row:
-            text = f"{capital(grown(pathogen.isolate))}. {row.note}".strip()
-            yield Finding("specialist", text, row.rule, row.source)
+    for row in dict.fromkeys(filter(None, (one.specialist_row for one in facts.pathogens))):
+        names = _named(grown(one.isolate) for one in facts.pathogens if one.specialist_row == row)
+        yield Finding("specialist", f"{capital(names)}. {row.note}".strip(), row.rule, row.source)
 
 
 def _is_urgent(need: Need, facts: Facts) -> bool:

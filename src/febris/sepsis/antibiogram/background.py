@@ -12,13 +12,7 @@ from febris.display.prose import counted, in_sentence
 from febris.events.record import Record
 from febris.events.schema import Kind
 from febris.events.vocabulary.drugs import antibiotics, is_antibacterial
-from febris.sepsis.microbiology.cultures import (
-    Isolate,
-    Sample,
-    grown,
-    microbiology_rows,
-    samples_of,
-)
+from febris.sepsis.microbiology.cultures import Isolate, Sample, grown
 from febris.sepsis.microbiology.organisms import Role, SpecimenRole
 from febris.sepsis.microbiology.resistance import Traits, marker_label, resistance_markers
 from febris.sepsis.patient.history import Snapshot
@@ -84,12 +78,10 @@ class Background(NamedTuple):
 
 
 def background_of(patient: Snapshot, infection: Infection) -> Background:
-    rows = microbiology_rows(patient.record)
-    past = samples_of([row for row in rows if row.time and row.time < patient.since], patient.site)
     screens = [sample for sample in patient.samples if not sample.specimen.counts]
     background = with_history(
         setting_of(infection.source, infection.is_hospital_onset, infection.hospital_days),
-        [*past, *screens],
+        [*patient.earlier_samples, *screens],
         patient.record,
         infection.began,
         patient.site,

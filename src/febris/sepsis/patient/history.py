@@ -27,7 +27,7 @@ from febris.sepsis.patient.chart import (
     ticks,
 )
 from febris.sepsis.patient.code_lists import CodedDiagnosis
-from febris.sepsis.patient.courses import Course, DrugRow, courses_of, drug_rows
+from febris.sepsis.patient.courses import Course, DrugRow, courses_of, drug_rows, unbroken_run
 from febris.sepsis.patient.definitions import definitions
 from febris.sepsis.patient.sofa import Clock, Sofa, SofaHours
 from febris.sepsis.patient.stays import Diagnosis, Period, diagnose, periods, provisional_onset
@@ -37,6 +37,7 @@ from febris.site import SHIPPED, Site
 
 _HOUR = timedelta(hours=1)
 _RECENT = 9 * DAY  # The furthest that SOFA, urine output or a timeline looks back, and a day more.
+_LONGEST_COURSE = timedelta(weeks=8)
 _READ_FURTHER_BACK = ("creatinine", "weight")
 
 
@@ -244,13 +245,33 @@ class Snapshot(History):
     @cached_property
     def since(self) -> datetime:
         """Cultures, results and diagnoses from before this moment are history."""
-        return min(self.stay_start, self.moment - self.policy.lookback)
+        usual = min(self.stay_start, self.moment - self.policy.lookback)
+        return min(usual, self.treated_since)
+
+    @cached_property
+    def treated_since(self) -> datetime:
+        """The stay's start, or when an infection that has been treated ever since was found.
+
+        Endocarditis or candidaemia is often treated for weeks on a ward before intensive care.
+        """
+        start, gap = self.stay_start, self.rules.therapy_gap_hours
+        courses = (course for course in self.courses if course.indication != "prophylaxis")
+        run = unbroken_run(courses, self.moment, gap)
+        if run is None or run[0] >= start or self.hours_since(run[1]) > gap:
+            return start
+        found = run[0] - self.rules.antibiotic_after_culture_hours * _HOUR
+        return max(found, start - _LONGEST_COURSE)
 
     @cached_property
     def samples(self) -> list[Sample]:
         """The cultures from `since` on."""
         rows = microbiology_rows(self.record)
         return samples_of([row for row in rows if row.time and row.time >= self.since], self.site)
+
+    @cached_property
+    def earlier_samples(self) -> list[Sample]:
+        rows = microbiology_rows(self.record)
+        return samples_of([row for row in rows if row.time and row.time < self.since], self.site)
 
     def _newest_result(self, code: str) -> Value | datetime | None:
         if code not in self._newest:

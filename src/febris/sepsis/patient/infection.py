@@ -48,6 +48,7 @@ class Infection:
     syndromes: frozenset[str]  # keys of the `infections` table, such as "necrotising"
     began: datetime
     is_from_specimen: bool  # no one has named the source, and only a culture points to it
+    named_sources: frozenset[str]  # by a clinician or a diagnosis
 
 
 class _Clue(NamedTuple):
@@ -69,7 +70,11 @@ def infection_of(patient: Snapshot) -> Infection:
     if admitted:
         # Earlier codes are those of another admission.
         since = max(since, min(admitted, patient.stay_start) - timedelta(days=1))
-    stated, coded = _stated(patient, since), _coded(patient, since)
+    earliest = min(since, patient.treated_since)
+    stated, coded = (
+        [clue for clue in read(patient, earliest) if _still_counts(clue, since, patient)]
+        for read in (_stated, _coded)
+    )
     cultured = sorted(_growth(patient), key=lambda clue: _ORDER.index(clue.site))
     clues = _current([*stated, *coded, *cultured])
     sited = [clue for clue in clues if clue.site]
@@ -98,7 +103,17 @@ def infection_of(patient: Snapshot) -> Infection:
         syndromes=syndromes,
         began=began,
         is_from_specimen=first in cultured,
+        named_sources=frozenset(clue.site for clue in clues if clue.site and clue not in cultured),
     )
+
+
+def _still_counts(clue: _Clue, since: datetime, patient: Snapshot) -> bool:
+    """From before `since`, only an infection whose course is long enough to reach the stay."""
+    if clue.time is None or clue.time >= since:
+        return True
+    at_site = (row.lasts_days for row in syndromes(patient.site) if row.site == clue.site)
+    days = clue.lasts_days if clue.syndrome else min(at_site, default=_WEEK)
+    return patient.stay_start - clue.time <= timedelta(days=days)
 
 
 def _stated(patient: Snapshot, since: datetime) -> list[_Clue]:

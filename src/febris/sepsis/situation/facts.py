@@ -69,6 +69,7 @@ class ProphylaxisRow(Conditional):
     rule: str
     drugs: DrugsOrClasses = frozenset()
     by_mouth_only: bool = False
+    only_if_stated: bool = False  # by the drug's `indication`
     hours: Amount | None = None  # It should stop after so long, as it should after surgery.
     source: str = ""
 
@@ -170,6 +171,7 @@ class Facts(Situation):
             ventilator_associated=infection.is_ventilator_associated,
             unknown_age=self.statics.age is None,
             stated_source=infection.sources and not infection.is_from_specimen,
+            named_urine="urine" in infection.named_sources,
             sepsis=onset is not None and infection.began <= onset,
             stated_sepsis="sepsis_onset" in self.snapshot.codes,
             oral_vancomycin=self.for_colitis,
@@ -187,20 +189,20 @@ class Facts(Situation):
         return any(
             row.holds(self._derived(read).keys())
             for row in self._prophylaxis_rows(course)
-            if course.route == "enteral" or not row.by_mouth_only
+            if not row.only_if_stated and (course.route == "enteral" or not row.by_mouth_only)
         )
 
     def _of_prophylaxis(self, courses: list[Course]) -> NamedFacts:
         timed = [
-            (course, row.hours)
+            (course, row, self.hours_since(course.start) > row.hours)
             for course in courses
             for row in self._prophylaxis_rows(course)
             if row.hours is not None
         ]
         groups = {
             "prophylaxis": courses,
-            "surgical_prophylaxis": [course for course, _ in timed],
-            "prophylaxis_overdue": [c for c, hours in timed if self.hours_since(c.start) > hours],
+            "surgical_prophylaxis": [course for course, row, _ in timed if not row.only_if_stated],
+            "prophylaxis_overdue": [course for course, _, is_overdue in timed if is_overdue],
         }
         return {
             name: Evidence(self.each_named(course.drug for course in group))
@@ -241,6 +243,8 @@ class Facts(Situation):
     def _of_pathogens(self, setting: NamedFacts) -> NamedFacts:
         """Sets `pathogens`, which still need treatment, `past_pathogens` and `cultures`."""
         grown = pathogens_of(self, frozenset(setting))
+        if "bacteriuria_likely" in setting:
+            grown = [one for one in grown if one.is_covered or not one.is_only_in_urine]
         # A harmful drug is replaced, even where the course may be over: the bedside must say that.
         limits = (one for one in self.hazards if one.effect == "limit" and not one.is_slight)
         harm = any(one.drugs.intersection(self.treating) for one in limits)

@@ -15,7 +15,6 @@ from febris.sepsis.formulary.treatments import (
     facts_that_matter,
     treatment_row,
 )
-from febris.sepsis.microbiology.cultures import microbiology_rows, samples_of, says_something
 from febris.sepsis.microbiology.isolates import Isolate, Sample, grown
 from febris.sepsis.microbiology.organisms import Role, Specimen, SpecimenRole
 from febris.sepsis.microbiology.resistance import resistance_markers
@@ -86,6 +85,11 @@ class Pathogen:
     @property
     def source(self) -> str | None:
         return self.sources[0] if self.sources else None
+
+    @property
+    def is_only_in_urine(self) -> bool:
+        alike = (one for one in self.situation.isolates if one.organism == self.isolate.organism)
+        return all(one.sample.specimen.source == "urine" for one in alike)
 
     @property
     def sites(self) -> tuple[str, ...]:
@@ -313,14 +317,8 @@ def pathogen_facts(situation: Situation, pathogens: Sequence[Pathogen]) -> Named
 def earlier_facts(situation: Situation, pathogens: Sequence[Pathogen]) -> NamedFacts:
     """`had:` for what grew before or is only carried, `clear:` for a negative screen."""
     policy, current = situation.policy, {one.isolate.organism for one in pathogens}
-    oldest, since = situation.at - policy.history, situation.snapshot.since
-    rows = [
-        row
-        for row in microbiology_rows(situation.record)
-        if row.time and oldest <= row.time < since and says_something(row, situation.site)
-    ]
-    samples = samples_of(rows, situation.site) if rows else []
-    isolates = [one for sample in samples for one in sample.isolates]
+    oldest, samples = situation.at - policy.history, situation.snapshot.earlier_samples
+    isolates = [one for sample in samples if sample.time >= oldest for one in sample.isolates]
     isolates += [one for one in situation.isolates if one.organism not in current]
     isolates += [one for one in situation.isolates if not one.needs_cover]
     named = NamedFacts()
