@@ -12,6 +12,7 @@ from bedside import admitted, advice_on, labs
 from febris import immune
 from febris.cli import _parser
 from febris.site import SHIPPED, Site
+from scripts.manual import PARTS, rewritten
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
@@ -113,6 +114,12 @@ def test_every_option_that_is_named_exists():
     named = {name for page in MANUAL for name in names_in(page) if name.startswith("--")}
     assert "--at" in named
     assert named - set(options_of(_parser())) == set()
+
+
+def test_the_generated_lists_are_up_to_date():
+    manual = "".join(page.read_text() for page in MANUAL)
+    assert [name for name in PARTS if f"<!-- /{name} -->" not in manual] == []
+    assert rewritten(manual) == manual, "Run: python -m scripts.manual"
 
 
 def test_every_kind_of_alert_is_explained():
