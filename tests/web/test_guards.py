@@ -9,8 +9,8 @@ from uuid import uuid4
 import httpx
 import jwt
 import pytest
-from cryptography.hazmat.primitives.asymmetric import ec
-from jwt.algorithms import ECAlgorithm
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
+from jwt.algorithms import ECAlgorithm, RSAAlgorithm
 from starlette.responses import JSONResponse
 
 from febris.errors import InputError
@@ -21,6 +21,7 @@ ASSESSMENT = "/api/immune/assessment"
 ISSUER = "https://ehr.example"
 KEY, OTHER_KEY = (ec.generate_private_key(ec.SECP384R1()) for _ in range(2))
 PUBLIC_KEY = ECAlgorithm.to_jwk(KEY.public_key(), as_dict=True) | {"kid": "one"}
+RSA_KEY = rsa.generate_private_key(public_exponent=65537, key_size=2048)
 
 
 @pytest.mark.parametrize(
@@ -110,7 +111,9 @@ def test_with_a_token_every_route_is_closed_until_it_is_given(client_for):
 @pytest.fixture(scope="module")
 def trusting(client_for, tmp_path_factory):
     keys = tmp_path_factory.mktemp("issuer") / "keys.json"
-    keys.write_text(json.dumps({"keys": [PUBLIC_KEY]}))
+    public = RSAAlgorithm.to_jwk(RSA_KEY.public_key(), as_dict=True)
+    rsa_keys = [public | {"kid": "any-rsa"}, public | {"kid": "rs384", "alg": "RS384"}]
+    keys.write_text(json.dumps({"keys": [PUBLIC_KEY, *rsa_keys]}))
     return client_for(issuers=[{"iss": ISSUER, "keys": str(keys)}])
 
 
@@ -119,7 +122,8 @@ def signed(key=KEY, algorithm="ES384", kid="one", seconds=300, **changes):
     claims = {"iss": ISSUER, "aud": "http://localhost/cds-services", "jti": str(uuid4())}
     claims |= {"iat": now - 600, "exp": now + seconds} | changes
     claims = {name: value for name, value in claims.items() if value is not None}
-    return {"Authorization": f"Bearer {jwt.encode(claims, key, algorithm, {'kid': kid})}"}
+    token = jwt.encode(claims, key and jwt.Key.load(key, algorithm), algorithm, {"kid": kid})
+    return {"Authorization": f"Bearer {token}"}
 
 
 def test_an_issuers_keys_may_be_at_an_address(client_for, listening):
@@ -127,6 +131,11 @@ def test_an_issuers_keys_may_be_at_an_address(client_for, listening):
         client = client_for(issuers=[{"iss": ISSUER, "keys": address}])
         replies = [client.get("/cds-services", headers=signed(key)) for key in (KEY, OTHER_KEY)]
     assert [reply.status_code for reply in replies] == [200, 401]
+
+
+@pytest.mark.parametrize("kid", ["any-rsa", "rs384"])
+def test_the_standards_rs384_is_accepted_whether_or_not_the_key_names_it(trusting, kid):
+    assert trusting.get("/cds-services", headers=signed(RSA_KEY, "RS384", kid)).status_code == 200
 
 
 def test_a_signed_call_is_accepted_once(trusting):
@@ -148,6 +157,9 @@ def test_a_signed_call_is_accepted_once(trusting):
         {"iat": None},
         {"key": None, "algorithm": "none"},
         {"key": TOKEN * 2, "algorithm": "HS384"},
+        {"key": RSA_KEY, "algorithm": "RS384"},
+        {"key": RSA_KEY, "algorithm": "RS256", "kid": "rs384"},
+        {"exp": [1]},
     ],
     ids=lambda flaw: "-".join(flaw),
 )

@@ -129,7 +129,7 @@ def hospital(listening, tmp_path_factory):
                 "fhirServer": f"{address}/fhir",
                 "fhirAuthorization": {"access_token": token},
             }
-            signed = jwt.encode(claims, KEY, "ES384", {"kid": "1"})
+            signed = jwt.encode(claims, jwt.Key.load(KEY, "ES384"), headers={"kid": "1"})
             client = TestClient(create_app(Tools(options=ReadOptions(site=site)), access))
             headers = {"Authorization": f"Bearer {signed}"}
             return client.post(url, json=body | changes, headers=headers)

@@ -47,7 +47,7 @@ class Gate:
         self._app = app
         self._access = access
         self._trust = trust
-        self._cookie_key = secrets.token_bytes(32)
+        self._cookie_key = jwt.Key.from_secret(secrets.token_bytes(32), "HS256")
         self._signed_out: dict[str, float] = {}  # by when each of these sessions would have ended
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -106,7 +106,7 @@ class Gate:
 
     def _session(self, request: Request) -> dict[str, Any] | None:
         try:
-            claims = jwt.decode(request.cookies.get(_COOKIE, ""), self._cookie_key, ["HS256"])
+            claims = jwt.decode(request.cookies.get(_COOKIE, ""), self._cookie_key)
         except jwt.PyJWTError:
             return None
         return None if claims["jti"] in self._signed_out else claims
@@ -121,7 +121,7 @@ class Gate:
         ends = int(time.time()) + _SIGNED_IN_SECONDS
         claims = {"name": identity.name, "exp": ends, "jti": secrets.token_hex()}
         is_secure = (self._access.url or request.url.scheme).startswith("https")
-        session = jwt.encode(claims, self._cookie_key, "HS256")
+        session = jwt.encode(claims, self._cookie_key)
         reply.set_cookie(_COOKIE, session, httponly=True, samesite="strict", secure=is_secure)
         reply.set_cookie(_VISIBLE_COOKIE, "yes", samesite="strict", secure=is_secure)
         return reply
@@ -178,7 +178,7 @@ class Trust:
                 raise jwt.InvalidIssuerError("its issuer is not on the list")
             claims = jwt.decode(
                 token,
-                self._keys[issuer](key_id).key,
+                self._keys[issuer](key_id),
                 _ALGORITHMS,
                 audience=endpoint,
                 leeway=_CLOCK_SKEW_SECONDS,
@@ -187,7 +187,7 @@ class Trust:
             self._spend(issuer, claims["jti"], float(claims["exp"]))
         except KeyError as error:
             raise HTTPException(401, "The JWT is refused: its kid names no known key.") from error
-        except (jwt.PyJWTError, TypeError) as error:  # TypeError: a key of another algorithm
+        except jwt.PyJWTError as error:
             raise HTTPException(401, f"The JWT is refused: {error}.") from error
 
     def _spend(self, issuer: str, nonce: str, expiry: float) -> None:
