@@ -12,7 +12,7 @@ _REVIEW_HOUR = 48
 
 
 def register(commands: Commands) -> None:
-    summary = "run both tools on simulated patients, in about two minutes"
+    summary = "run both tools on simulated patients, in about a minute"
     parser = commands.add_parser("demo", help=summary, description=summary)
     parser.add_argument(
         "--out", type=Path, default=Path("febris-demo"), metavar="DIR", help="default: febris-demo"
