@@ -209,7 +209,7 @@ def main() -> None:
         "checkout", type=checkout_at, help="a folder with another commit's src/febris"
     )
     parser.add_argument("--model", type=Path, help="one that both can open, to save the training")
-    parser.add_argument("--rounds", type=int, default=4, help="requests a client (%(default)s)")
+    parser.add_argument("--rounds", type=int, default=20, help="requests a client (%(default)s)")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         other = options.checkout
