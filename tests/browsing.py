@@ -9,6 +9,7 @@ PAPER_CM = {"A4": (21, 29.7), "Letter": (21.59, 27.94)}
 
 
 def check_accessible(page):
+    expect(page.locator("[aria-busy=true]")).to_have_count(0)  # An awaited answer is dimmed.
     results = Axe().run(page)
     assert results.violations_count == 0, results.generate_report()
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")

@@ -103,6 +103,21 @@ def test_the_graph_ticks_only_what_counts_and_no_label_overprints(page):
     check_accessible(page)
 
 
+def test_typing_and_then_changing_tabs_asks_once(page):
+    page.clock.install()
+    page.goto("/immune")
+    expect(page.locator(".risk .value")).to_have_text("1.0%")
+    page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 60)
+    asked = []
+    page.on("request", lambda request: asked.append(request.url.rpartition("/")[2]))
+    page.get_by_label("Codes").fill("B59")
+    tab(page, "Network")
+    expect(page.locator(".graph .present", has_text="✓ Pneumocystis")).to_be_visible()
+    page.clock.run_for(1000)
+    expect(page.locator("#result")).to_have_attribute("aria-busy", "false")
+    assert asked.count("view") == 1
+
+
 def test_the_longest_referral_prints_on_one_page(page):
     page.goto("/immune")
     page.get_by_label("Age in years").fill("0.5")

@@ -69,6 +69,7 @@ async function recall() {
 }
 
 async function update() {
+  updateSoon.cancel(); // This answer will hold whatever has been typed.
   for (const group of all("details", form)) {
     one(".ticked", group).textContent = all("input", group).filter(filled).length || "";
   }

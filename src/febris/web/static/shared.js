@@ -53,10 +53,12 @@ export function onSubmit(form, action) {
 
 export function afterPause(action, milliseconds = 200) {
   let timer;
-  return () => {
-    clearTimeout(timer);
+  const cancel = () => clearTimeout(timer);
+  function soon() {
+    cancel();
     timer = setTimeout(action, milliseconds);
-  };
+  }
+  return Object.assign(soon, { cancel });
 }
 
 /** Every so often while the page is in view, and at once when it comes back into view. */
