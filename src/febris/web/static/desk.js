@@ -1,6 +1,6 @@
 // The open patient and their advice. The page's other parts follow it through `on`.
 import { keep } from "./places.js";
-import { afterPause, all, channel, one, say, show } from "./shared.js";
+import { afterPause, all, cancelDelayed, channel, one, say, show } from "./shared.js";
 
 const HOUR = 3_600_000;
 const advising = channel();
@@ -50,6 +50,7 @@ const sectionName = (summary) => summary.textContent.replace(/^\d+ other/, "");
 
 export async function advise() {
   if (!state || !record) return;
+  cancelDelayed(advise);
   markStale();
   tell("asking");
   const own = turn;

@@ -1,5 +1,5 @@
 import { keep, kept, newPlace, placeKey } from "./places.js";
-import { afterPause, all, channel, one, say, show, watch } from "./shared.js";
+import { afterPause, all, cancelDelayed, channel, one, say, show, watch } from "./shared.js";
 
 const viewing = channel();
 const searching = channel();
@@ -69,7 +69,7 @@ async function recall() {
 }
 
 async function update() {
-  updateSoon.cancel(); // This answer will hold whatever has been typed.
+  cancelDelayed(update);
   for (const group of all("details", form)) {
     one(".ticked", group).textContent = all("input", group).filter(filled).length || "";
   }

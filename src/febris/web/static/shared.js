@@ -51,14 +51,16 @@ export function onSubmit(form, action) {
   };
 }
 
+const timers = new Map(); // by the action that waits
+
+/** For an action that is run now, and need not run again when its pause ends. */
+export const cancelDelayed = (action) => clearTimeout(timers.get(action));
+
 export function afterPause(action, milliseconds = 200) {
-  let timer;
-  const cancel = () => clearTimeout(timer);
-  function soon() {
-    cancel();
-    timer = setTimeout(action, milliseconds);
-  }
-  return Object.assign(soon, { cancel });
+  return () => {
+    cancelDelayed(action);
+    timers.set(action, setTimeout(action, milliseconds));
+  };
 }
 
 /** Every so often while the page is in view, and at once when it comes back into view. */
